@@ -1,0 +1,81 @@
+"""A command's output folder, in which nothing of the user's is replaced unasked."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from networks.atomic import atomic
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+JOURNAL = ".askew-written"
+
+
+class Output:
+    """A folder claimed for the files `names`, before the long work starts.
+
+    A journal in the folder lists each file written, with hashes of its content and of the settings that
+    made it. Repeating a command replaces only those files, untouched since. Any other file in the way is
+    an error or, when the user named no folder, a reason to take the next free one under `results/`.
+    """
+
+    def __init__(
+        self,
+        folder: Path | None,
+        command: str,
+        settings: Mapping[str, Any],
+        names: Iterable[str],
+        overwrite: bool = False,
+    ) -> None:
+        recorded = json.dumps([command, settings], sort_keys=True, default=str)
+        self._settings = hashlib.sha256(recorded.encode()).hexdigest()
+        names = list(names)
+        for attempt in count(1):
+            self.folder = folder or Path("results", command if attempt == 1 else f"{command}-{attempt}")
+            taken = None if overwrite else self._in_the_way(names)
+            if taken is None:
+                break
+            if folder:
+                raise FileExistsError(
+                    f"{taken} exists and was not written by this command with these settings. "
+                    "Choose another --out, or add --overwrite."
+                )
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """Yield the path to write to. The file takes its name once it is whole."""
+        with atomic(self.folder / name) as draft:
+            yield draft
+            with (self.folder / JOURNAL).open("a") as journal:
+                journal.write(f"\n{self._entry(draft)}")
+
+    def write_text(self, name: str, text: str) -> None:
+        with self.writing(name) as path:
+            path.write_text(text, encoding="utf-8")
+
+    def write_json(self, name: str, content: Mapping[str, Any]) -> None:
+        """Write strict JSON, in which a number that is not finite is null."""
+        strict = json.loads(json.dumps(content), parse_constant=lambda _: None)
+        self.write_text(name, json.dumps(strict, indent=2, ensure_ascii=False) + "\n")
+
+    def write_table(self, name: str, table: "pd.DataFrame") -> None:
+        """Write a CSV whose text a spreadsheet will not run as a formula."""
+        from stimuli.tables import as_text
+
+        self.write_text(name, table.map(as_text).to_csv(index=False, lineterminator="\n"))
+
+    def _entry(self, path: Path) -> str:
+        with path.open("rb") as file:
+            return f"{self._settings} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+    def _in_the_way(self, names: list[str]) -> Path | None:
+        journal = self.folder / JOURNAL
+        ours = set(journal.read_text().splitlines()) if journal.exists() else set()
+        paths = (self.folder / name for name in names)
+        return next((path for path in paths if path.exists() and self._entry(path) not in ours), None)

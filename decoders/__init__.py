@@ -1,0 +1,1 @@
+"""From the activity of any module to orientation."""

@@ -1,0 +1,1 @@
+"""Experiments, with their statistics and verdicts."""

@@ -1,0 +1,1 @@
+"""Models, the tasks they learn, and their checkpoints."""

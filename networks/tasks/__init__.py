@@ -1,0 +1,1 @@
+"""What networks learn. Each task brings its data, loss and score."""

@@ -1,0 +1,1 @@
+"""Object contours in photographs (BSDS500)."""

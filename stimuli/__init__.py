@@ -1,0 +1,1 @@
+"""Parameters to pixels, and tables of conditions."""
