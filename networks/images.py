@@ -35,8 +35,8 @@ def read_rgb(path: str | Path) -> np.ndarray:
     return pixels if pixels.ndim == 3 else np.repeat(pixels[..., None], 3, axis=2)
 
 
-def read_pixels(path: str | Path, backdrop: str = "white") -> np.ndarray:
-    """An image as float32 in [0, 1]: H×W if it is stored as plain grey, otherwise H×W×3.
+def read_pixels(path: str | Path, backdrop: str = "white", dtype: type = np.float32) -> np.ndarray:
+    """An image as floats in [0, 1]: H×W if it is stored as plain grey, otherwise H×W×3.
 
     It is turned upright by its EXIF tag, and `backdrop` shows where it is transparent. An image of more
     than `MAX_PIXELS` is refused before it is decoded.
@@ -53,7 +53,7 @@ def read_pixels(path: str | Path, backdrop: str = "white") -> np.ndarray:
                 raise ValueError("it holds several frames. Save each as a file of its own.")
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
-            return _intensities(image, backdrop)
+            return _intensities(image, backdrop, dtype)
         except Image.DecompressionBombError:
             problem = too_large
         except UnidentifiedImageError:
@@ -65,21 +65,20 @@ def read_pixels(path: str | Path, backdrop: str = "white") -> np.ndarray:
     raise ValueError(f"Cannot read {path}: {problem}")
 
 
-def _intensities(image: Image.Image, backdrop: str) -> np.ndarray:
+def _intensities(image: Image.Image, backdrop: str, dtype: type) -> np.ndarray:
     if image.mode.startswith(("I", "F")):
         white = 1 if image.mode == "F" else 65535
-        values = np.asarray(image).astype(np.float32)
-        if not 0 <= values.min() <= values.max() <= white:
-            raise ValueError(
-                f"its values run from {values.min():g} to {values.max():g}. Scale them to between 0 and {white}."
-            )
+        values: np.ndarray = np.asarray(image).astype(dtype)
+        low, high = values.min(), values.max()
+        if not 0 <= low <= high <= white:
+            raise ValueError(f"its values run from {low:g} to {high:g}. Scale them to between 0 and {white}.")
         return values / white
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         inks = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         image = ImageCms.buildTransform(inks, ImageCms.createProfile("sRGB"), "CMYK", "RGB").apply(image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, backdrop), image.convert("RGBA"))
-    return np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB")).astype(np.float32) / 255
+    return np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB")).astype(dtype) / 255
 
 
 def _images_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
