@@ -89,7 +89,7 @@ def _monitor(units: str, width: float | None, distance: float | None, pixels: in
 def _sample(
     source: str, count: int, seed: int, fixed: dict[str, Any], monitor: "Monitor | None"
 ) -> "list[Condition]":
-    from stimuli.conditions import MAX_COUNT, Condition, numbered, to_canvas
+    from stimuli.conditions import MAX_COUNT, Condition, numbered
     from stimuli.gratings import CANVAS
     from stimuli.samplers import sample_test, sample_train
 
@@ -100,7 +100,9 @@ def _sample(
             raise ValueError(f"--{name.replace('_', '-')} needs a surround. Use test in place of train.")
     size = fixed.get("size", CANVAS)
     _check_total(count * size**2)
-    changes = to_canvas({name: value for name, value in fixed.items() if name != "size"}, monitor, size)
+    changes = {name: value for name, value in fixed.items() if name != "size"}
+    if monitor:
+        changes = monitor.to_canvas(changes, size)
     gratings = (sample_train if source == "train" else sample_test)(count, seed)
     return [Condition(numbered(n), replace(grating, **changes), size) for n, grating in enumerate(gratings)]
 

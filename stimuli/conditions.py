@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from stimuli.gratings import CANVAS, LENGTHS, Grating, check_drawable
+from stimuli.gratings import CANVAS, Grating, check_drawable
 from stimuli.monitor import Monitor
 from stimuli.tables import Table, read_table
 
@@ -34,12 +34,6 @@ def numbered(index: int) -> str:
     return f"{index:05d}.png"
 
 
-def to_canvas(values: Mapping[str, Any], monitor: Monitor | None, size: int) -> dict[str, Any]:
-    """Turn the lengths among `values` from visual degrees into canvas pixels, if there is a monitor."""
-    scale = monitor.canvas_per_degree(size) if monitor else 1
-    return {name: value * scale if name in LENGTHS else value for name, value in values.items()}
-
-
 def read_conditions(
     path: Path | str, fixed: Mapping[str, float] | None = None, monitor: Monitor | None = None
 ) -> list[Condition]:
@@ -62,7 +56,7 @@ def read_conditions(
         try:
             if size < 1 or size % 1:
                 raise ValueError(f"size must be a whole number of pixels, not {size:g}.")
-            grating = Grating(**to_canvas(values, monitor, int(size)))
+            grating = Grating(**(monitor.to_canvas(values, int(size)) if monitor else values))
             conditions.append(Condition(file, grating, int(size), {k: v[row] for k, v in labels.items()}))
         except ValueError as error:
             raise ValueError(f"{table.where(row)}: {error}") from None

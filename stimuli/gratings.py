@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 CANVAS = 500
 MAX_SIZE = 4096
 LENGTHS = ("radius", "wavelength", "surround_wavelength", "gap", "edge")
+_BAND_PIXELS = 30_000  # Drawn at a time, so that temporary arrays stay in the processor's cache.
+_Wave = tuple[NDArray[np.float32], NDArray[np.float32]]
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,13 @@ class Grating:
                 raise ValueError(f"{name} must be more than 0, not {value:g}.")
         if self.delta is not None and self.gap >= self.radius / 2:
             raise ValueError(
-                f"A gap of {self.gap:g} px leaves no surround. "
-                f"Keep it under half the radius, {self.radius / 2:g} px."
+                f"A gap of {self.gap:g} leaves no surround. "
+                f"Keep it under half the radius, {self.radius / 2:g}."
             )
         if self.edge > 2 * self.centre_radius:
             raise ValueError(
-                f"An edge of {self.edge:g} px would fade the middle of the grating. "
-                f"Keep it within the centre's diameter, {2 * self.centre_radius:g} px."
+                f"An edge of {self.edge:g} would fade the middle of the grating. "
+                f"Keep it within the centre's diameter, {2 * self.centre_radius:g}."
             )
 
     @property
@@ -93,10 +95,9 @@ def render(grating: Grating, size: int = CANVAS) -> NDArray[np.float32]:
     """Draw the canvas at `size` × `size` pixels, as luminance in [0, 1] with row 0 at the top."""
     check_drawable(grating, size)
     x = (np.arange(size) - (size - 1) / 2) * (CANVAS / size)
-    squares = np.square(x, dtype=np.float32)
-
-    image = _wave(x, grating.wavelength, grating.orientation, grating.phase, grating.contrast)
-    image *= _disc(squares, grating.centre_radius, grating.edge)
+    image = np.full((size, size), 0.5, np.float32)
+    centre = _wave(x, grating.wavelength, grating.orientation, grating.phase, grating.contrast)
+    _add_region(image, x, centre, 0, grating.centre_radius, grating.edge)
     if grating.delta is not None:
         surround = _wave(
             x,
@@ -105,11 +106,7 @@ def render(grating: Grating, size: int = CANVAS) -> NDArray[np.float32]:
             _or(grating.surround_phase, grating.phase),
             _or(grating.surround_contrast, grating.contrast),
         )
-        ring = _disc(squares, grating.radius, grating.edge)
-        ring -= _disc(squares, grating.centre_radius + grating.gap, grating.edge)
-        surround *= ring
-        image += surround
-    image += 0.5
+        _add_region(image, x, surround, grating.centre_radius + grating.gap, grating.radius, grating.edge)
     return image.clip(0, 1, out=image)
 
 
@@ -120,24 +117,42 @@ def to_grey_levels(image: NDArray[np.float32]) -> NDArray[np.uint8]:
 
 def _wave(
     x: NDArray[np.float64], wavelength: float, orientation: float, phase: float, contrast: float
-) -> NDArray[np.float32]:
-    """Return contrast/2 · cos(2π(x cos θ − y sin θ)/λ − φ), with y up.
+) -> _Wave:
+    """Return two matrices whose product is contrast/2 · cos(2π(x cos θ − y sin θ)/λ − φ), with y up.
 
-    As cos(a + b) = cos a cos b − sin a sin b, that is a rank-two product of rows and columns.
+    The wave has rank two, as cos(a + b) = cos a cos b − sin a sin b.
     """
     theta, frequency = math.radians(orientation), 2 * math.pi / wavelength
     across = frequency * math.cos(theta) * x - math.radians(phase)
     down = frequency * math.sin(theta) * x
     rows = np.array([np.cos(down), -np.sin(down)], dtype=np.float32)
     columns = (contrast / 2 * np.array([np.cos(across), np.sin(across)])).astype(np.float32)
-    return rows.T @ columns
+    return rows.T, columns
 
 
-def _disc(squares: NDArray[np.float32], radius: float, edge: float) -> NDArray[np.float32 | np.uint8]:
-    """Return 1 inside `radius` and 0 outside, given the squared coordinates along one side."""
+def _add_region(
+    image: NDArray[np.float32], x: NDArray[np.float64], wave: _Wave, inner: float, outer: float, edge: float
+) -> None:
+    """Add the wave between two radii, touching only the square that holds them."""
+    start = int(np.searchsorted(x, -outer - edge / 2))
+    box = slice(start, len(x) - start)
+    square, rows, columns = image[box, box], wave[0][box], wave[1][:, box]
+    x_squared = np.square(x[box], dtype=np.float32)
+    height = _BAND_PIXELS // len(square)
+    for band in (slice(top, top + height) for top in range(0, len(square), height)):
+        squared_distance = x_squared[band, None] + x_squared
+        signal = _disc(squared_distance, outer, edge)
+        if inner:
+            signal -= _disc(squared_distance, inner, edge)
+        signal *= rows[band] @ columns
+        square[band] += signal
+
+
+def _disc(squared_distance: NDArray[np.float32], radius: float, edge: float) -> NDArray[np.float32]:
+    """Return 1 inside `radius` and 0 outside."""
     if edge == 0:
-        return (squares <= np.float32(radius**2) - squares[:, None]).view(np.uint8)
-    outside = np.sqrt(squares + squares[:, None]) - float(radius)
+        return (squared_distance <= np.float32(radius**2)).astype(np.float32)
+    outside = np.sqrt(squared_distance) - float(radius)
     return 0.5 - 0.5 * np.sin(math.pi * (outside / float(edge)).clip(-0.5, 0.5))
 
 

@@ -1,0 +1,178 @@
+"""Reading trials: this project's tables, PsychoPy's own, and any other with named columns."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from illusions.people.procedures import MISSED
+from illusions.people.responses import as_code, interpret
+from stimuli.angles import wrap
+from stimuli.tables import Table, column_key, is_blank, read_table
+
+USUAL_NAMES = {
+    "observer": ("observer", "participant", "subject", "subject_nr"),
+    "delta": ("delta", "surround_orientation", "surround_ori"),
+    "orientation": ("orientation", "centre_orientation", "center_orientation", "ori"),
+    "response": ("response",),
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a table keeps things. A column left as None is looked for under its `USUAL_NAMES`."""
+
+    observer: str | None = None
+    """Without such a column, the file's name stands for the observer."""
+    delta: str | float | None = None
+    """The surround's orientation from vertical: a column, or one value for the whole table."""
+    orientation: str | None = None
+    response: str | None = None
+    """Also found in PsychoPy's `….keys`."""
+    cw: str | None = None
+    """The response that means clockwise."""
+    ccw: str | None = None
+    units: Literal["deg", "rad"] | None = None
+    """Degrees unless stated, but angles that look like radians are refused."""
+    where: Mapping[str, str] = field(default_factory=dict)
+    """Keep only the rows with these values in these columns."""
+
+    def __post_init__(self) -> None:
+        if self.units not in ("deg", "rad", None):
+            raise ValueError(f"units must be deg or rad, not {self.units!r}.")
+
+    def names(self, role: str) -> tuple[str, ...]:
+        given = getattr(self, role)
+        return (given,) if isinstance(given, str) else USUAL_NAMES[role]
+
+
+def read_trials(paths: Path | str | Sequence[Path | str], layout: Layout | None = None) -> pd.DataFrame:
+    """Return `observer`, `delta` and `orientation` in degrees, and `response`: cw, ccw or missed.
+
+    `attrs["notes"]` lists, as sentences for the user, what was left out or inferred.
+    """
+    files = [Path(paths)] if isinstance(paths, Path | str) else [Path(path) for path in paths]
+    if not files or len({file.resolve() for file in files}) < len(files):
+        raise ValueError("Give one or more tables of trials, each only once.")
+    stems = [file.stem for file in files]
+    tables, notes = [], []
+    for file in files:
+        name = file.stem if stems.count(file.stem) == 1 else str(file)
+        table, own_notes = _read(file, layout or Layout(), name)
+        tables.append(table)
+        notes += [f"{file}: {note}" for note in own_notes]
+    trials = pd.concat(tables, ignore_index=True)
+    trials.attrs["notes"] = notes
+    return trials
+
+
+def _read(path: Path, layout: Layout, unnamed: str) -> tuple[pd.DataFrame, list[str]]:
+    table = read_table(path, [name for role in USUAL_NAMES for name in layout.names(role)])
+    for name, value in layout.where.items():
+        table = table.select([as_code(cell) == as_code(str(value)) for cell in table.text(name)])
+    table, response, notes = _trial_rows(table, layout)
+    if not table.rows:
+        raise ValueError(f"{path} has no trials{' that match ' + str(layout.where) if layout.where else ''}.")
+
+    delta, orientation = _angles(table, layout)
+    trials = pd.DataFrame(
+        {
+            "observer": _observers(table, layout) or unnamed,
+            "delta": delta,
+            "orientation": orientation,
+            "response": [as_code(cell) for cell in table.text(response)],
+        }
+    )
+    try:
+        trials["response"], decisions = interpret(trials, layout.cw, layout.ccw)
+    except ValueError as error:
+        raise ValueError(f"In column '{response}' of {path}, {error}") from None
+    if missed := int((trials["response"] == MISSED).sum()):
+        decisions.append(f"Missed trials: {missed} of {len(trials)}.")
+    return trials, notes + decisions
+
+
+def _trial_rows(table: Table, layout: Layout) -> tuple[Table, str, list[str]]:
+    """Drop instructions, practice and trials without a surround, and find the response column."""
+    notes = []
+    if "practice" in table and "practice" not in map(column_key, layout.where):
+        real = [as_code(cell) not in ("1", "true", "yes") for cell in table.text("practice")]
+        if not all(real):
+            notes.append(f"Practice trials left out: {real.count(False)}.")
+        table = table.select(real)
+
+    tilted = _filled(table, _column(table, layout, "orientation"))
+    response = _response_column(table.select(tilted.tolist()), layout)
+    answered = _filled(table, response)
+    surrounded = tilted if _is_number(layout.delta) else _filled(table, _column(table, layout, "delta"))
+    # PsychoPy leaves a keyboard's start time blank in the rows of routines that do not have it.
+    started = f"{response.removesuffix('.keys')}.started"
+    asked = answered | _filled(table, started) if started in table else np.ones_like(answered)
+    if alone := int((tilted & ~surrounded & asked).sum()):
+        notes.append(f"Trials with no delta left out: {alone}.")
+    return table.select((surrounded & asked & (tilted | answered)).tolist()), response, notes
+
+
+def _column(table: Table, layout: Layout, role: str) -> str:
+    names = layout.names(role)
+    name = next((name for name in names if name in table), names[0])
+    try:
+        table.text(name)
+    except ValueError as error:
+        raise ValueError(f"{error} Say which column holds the {role}.") from None
+    return name
+
+
+def _response_column(table: Table, layout: Layout) -> str:
+    if layout.response is None and "response" not in table:
+        keyboards = [name for name in table.columns if name.endswith(".keys") and _filled(table, name).any()]
+        if len(keyboards) > 1:
+            raise ValueError(
+                f"{table.path} has keys in {' and '.join(keyboards)}. Say which is the response."
+            )
+        if keyboards:
+            return keyboards[0]
+    return _column(table, layout, "response")
+
+
+def _observers(table: Table, layout: Layout) -> list[str] | None:
+    if layout.observer is None and not any(name in table for name in layout.names("observer")):
+        return None
+    names = table.text(_column(table, layout, "observer"))
+    if any(names) and not all(names):
+        raise ValueError(f"{table.where(names.index(''))} has no observer. Fill in that column on every row.")
+    return names if any(names) else None
+
+
+def _angles(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    orientation = np.array(table.numbers(_column(table, layout, "orientation"), required=True), float)
+    if _is_number(layout.delta):
+        delta = np.full(len(orientation), layout.delta, float)
+    else:
+        delta = np.array(table.numbers(_column(table, layout, "delta"), required=True), float)
+
+    largest = np.abs(delta).max()
+    if layout.units is None and largest < 2 * math.pi and (delta % 0.5).any():
+        raise ValueError(f"The angles in {table.path} look like radians. Set units to rad, or else to deg.")
+    if layout.units == "rad":
+        if largest > 2 * math.pi + 0.01:
+            raise ValueError(
+                f"{table.path} has a delta of {largest:g}, which is not radians. Set units to deg."
+            )
+        delta, orientation = np.degrees(delta).round(2), np.degrees(orientation)
+    orientation = wrap(orientation).round(6)
+    if np.median(np.abs(orientation)) > 45:
+        raise ValueError(f"The centres in {table.path} are far from 0°. Measure both angles from vertical.")
+    return np.where(np.abs(delta) <= 90, delta, wrap(delta)).round(6) + 0.0, orientation
+
+
+def _filled(table: Table, name: str) -> np.ndarray:
+    return np.array([not is_blank(cell) for cell in table.text(name)], bool)
+
+
+def _is_number(delta: str | float | None) -> bool:
+    return delta is not None and not isinstance(delta, str)
