@@ -1,11 +1,11 @@
 """Measure a person's tilt illusion in a PsychoPy window."""
 
+import re
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
-from urllib.parse import quote
 
 import typer
 
@@ -70,7 +70,7 @@ def main(
 
     design = Design(method, _numbers(deltas), trials, limit, levels, step, seed=seed)
     name = observer if simulate is None else f"simulated-{observer}"
-    folder = out or Path("results", "experiment", quote(name, safe=" ").replace(".", "%2E"))
+    folder = out or Path("results", "experiment", re.sub(r"[^\w-]", "_", name))
     if simulate is not None:
         responder = SimulatedObserver(simulate, lapse=0.02, seed=seed)
         table = run_trials(design, responder, name, folder, {"simulated_bias": simulate})

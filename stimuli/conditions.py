@@ -40,13 +40,13 @@ def read_conditions(
     """Read a table of conditions. `fixed` values replace its columns; with a monitor, lengths are degrees."""
     fixed = fixed or {}
     table = read_table(path, COLUMNS)
+    if not 1 <= len(table.rows) <= MAX_COUNT:
+        raise ValueError(f"{path} has {len(table.rows):,} conditions. Give from 1 to {MAX_COUNT:,}.")
     numbers = {
         name: table.numbers(name, required=name in REQUIRED)
         for name in COLUMNS[1:]
         if name not in fixed and (name in table or name in REQUIRED)
     }
-    if not 1 <= len(table.rows) <= MAX_COUNT:
-        raise ValueError(f"{path} has {len(table.rows):,} conditions. Give from 1 to {MAX_COUNT:,}.")
     labels = {name: table.text(name) for name in _own_columns(table)}
     conditions = []
     for row, file in enumerate(_file_names(table)):

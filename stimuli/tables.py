@@ -5,6 +5,7 @@ import difflib
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,11 +14,13 @@ from pathlib import Path
 from typing import Any
 
 MAX_BYTES = 25_000_000
+MAX_LINES = 250_000
 MAX_TITLE_ROWS = 200
 DELIMITERS = ",;\t|"
 BLANKS = frozenset({"", "none", "nan", "na", "n/a", "#n/a", "null", "-", "--", "[]"})
 
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -76,7 +79,7 @@ class Table:
     def _number(self, cell: str, name: str, row: int) -> float:
         text = _plain(cell)
         if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text.replace(",", "."))):
-            raise ValueError(f"{self.where(row)}: {name} must be a number, not '{cell[:40]}'.")
+            raise ValueError(f"{self.where(row)}: {name} must be a number, not {cell[:40]!r}.")
         if _LIKE_THOUSANDS.fullmatch(text) and text[-4] not in self._decimal_marks:
             raise ValueError(
                 f"{self.where(row)}: {name} '{cell}' could be {number:g} or {number * 1000:g}. "
@@ -93,8 +96,9 @@ class Table:
 
 
 def read_table(path: Path | str, expected: Sequence[str]) -> Table:
-    """Read a UTF-8 table of at most 25 MB. Its header is the first row with the most `expected` names.
+    """Read a UTF-8 table of at most 25 MB and 250,000 lines.
 
+    Its header is the first row with the most `expected` names.
     Titles and comments above the header, empty rows and repeats of the header are left out.
     """
     path = Path(path)
@@ -114,6 +118,8 @@ def read_table(path: Path | str, expected: Sequence[str]) -> Table:
     columns = [column_key(name) for name in header]
     table = Table(path, columns, [], [])
     for line, cells in _rows(path, text, delimiter, start):
+        if len(table.rows) * len(columns) > MAX_BYTES:
+            raise ValueError(f"{path} has over {MAX_BYTES:,} cells. Delete the columns that are not needed.")
         if any(cells[len(columns) :]):
             raise ValueError(
                 f"{path}, line {line} has {len(cells)} cells under {len(columns)} column names. "
@@ -122,7 +128,16 @@ def read_table(path: Path | str, expected: Sequence[str]) -> Table:
         if column_key(cells[0]) != columns[0] or list(map(column_key, cells)) != columns:
             table.rows.append(cells + [""] * (len(columns) - len(cells)))
             table.lines.append(line)
+    _refuse_summary_row(table)
     return table
+
+
+def _refuse_summary_row(table: Table) -> None:
+    labels = [row[0].casefold() for row in table.rows]
+    if len(labels) > 1 and _SUMMARY.fullmatch(labels[-1]) and labels.count(labels[-1]) == 1:
+        raise ValueError(
+            f"{table.where(-1)} looks like a summary, '{labels[-1]}'. Delete or rename that row."
+        )
 
 
 def _read_text(path: Path) -> str:
@@ -132,6 +147,8 @@ def _read_text(path: Path) -> str:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise ValueError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB for a table. Split it.")
+    if max(content.count(b"\n"), content.count(b"\r")) > MAX_LINES:
+        raise ValueError(f"{path} is over the limit of {MAX_LINES:,} lines for a table. Split it.")
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -162,7 +179,7 @@ def _rows(path: Path, text: str, delimiter: str, start: int) -> Iterator[tuple[i
 
 
 def _clean(cell: str) -> str:
-    cell = cell.strip().removeprefix("\ufeff")
+    cell = unicodedata.normalize("NFC", cell.strip().removeprefix("\ufeff"))
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
 
 

@@ -65,7 +65,9 @@ def interpret(trials: pd.DataFrame, cw: str | None, ccw: str | None) -> tuple[pd
 
 def _meanings(codes: list[str], cw: str | None, ccw: str | None) -> tuple[dict[str, str], bool]:
     """Return what each code means, and whether that is known rather than a first guess."""
-    listed = ", ".join(f"'{code[:20]}'" for code in codes[:8])
+    if not codes:
+        raise ValueError("no trial has an answer. Check that it is the column of responses.")
+    listed = ", ".join(repr(code[:20]) for code in codes[:8])
     given = {as_code(str(code)): meaning for code, meaning in ((cw, CW), (ccw, CCW)) if code is not None}
     rest = [code for code in codes if code not in given]
     if cw is not None and ccw is not None and len(given) == 1:

@@ -43,6 +43,7 @@ def test_every_way_of_saving_reads_the_same(saved, content):
         ("a;b\nx;0,5\ny;1.234\n", "line 3: b '1.234' could be"),
         ("a,b\nx,1,5\n", "line 2 has 3 cells under 2"),
         ("title\na,b\nx,big\n", "line 3: b must be a number, not 'big'"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "line 4 looks like a summary"),
         ("a,b\nx,1e999\n", "must be a number"),
         ("a,b,B\nx,1,2\n", "more than one column"),
         ("a,bb\nx,1\n", "No column 'b' .* Nearest: bb"),
@@ -56,9 +57,15 @@ def test_what_is_ambiguous_or_broken_is_named(saved, content, message):
         read_table(saved(content), ["a", "b"]).numbers("b")
 
 
+def test_an_accent_typed_either_way_is_one_name(saved):
+    assert read_table(saved("name\nZo\u00eb\nZoe\u0308\n"), ["name"]).text("name") == ["Zo\u00eb"] * 2
+
+
 def test_size_limit(saved):
     with pytest.raises(ValueError, match="25 MB"):
         read_table(saved(bytes(MAX_BYTES + 1)), ["a"])
+    with pytest.raises(ValueError, match="250,000 lines"):
+        read_table(saved("a\n" * 250_001), ["a"])
 
 
 @settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])

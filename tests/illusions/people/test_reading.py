@@ -106,6 +106,7 @@ def test_rows_can_be_left_out(read, trials):
     [
         (lambda t: t.drop(columns="delta"), {}, "Say which column holds the delta"),
         (lambda t: t, {"observer": "observr"}, "Nearest: observer"),
+        (lambda t: t.assign(response=""), {}, "no trial has an answer"),
         (lambda t: t.head(0), {}, "has no trials"),
         (lambda t: keyed(t, "m", "z").head(4), {}, "Set cw"),
         (lambda t: keyed(t, "m", "z"), {"cw": "n", "ccw": "z"}, "no response is 'n'"),
