@@ -1,0 +1,99 @@
+"""The one way to name a model: a shipped name, a checkpoint, `timm:NAME` or `FILE.py:FUNCTION`.
+
+A module may say more about itself through attributes: `input_size`, the side at which it wants stimuli;
+`default_layer` and `stage_layers`, where to read it; and `stateless`, true if its forward pass keeps
+nothing and draws no noise, so that it can run in threads.
+"""
+
+import importlib.util
+import sys
+import traceback
+import uuid
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from networks.catalogue import MODELS, WEIGHTS, nearest
+from networks.checkpoints import load_checkpoint
+from networks.models.circuit import Circuit
+from networks.models.energy import Energy
+from networks.models.network import Preprocessing
+
+REFERENCES = {"circuit": Circuit, "energy": Energy}
+
+
+def load_model(name: str | Path) -> nn.Module:
+    """The module that `name` stands for. It takes RGB in [0, 1], N×3×H×W."""
+    name = str(name)
+    file, _, function = name.rpartition(":")
+    if name in REFERENCES:
+        return REFERENCES[name]()
+    if name in MODELS:
+        return load_checkpoint(WEIGHTS / f"{name}.safetensors")
+    if name.startswith("timm:"):
+        return _from_timm(name.removeprefix("timm:"))
+    if file.lower().endswith(".py"):
+        return _from_source(Path(file).expanduser(), function)
+    path = Path(name).expanduser()
+    if path.suffix.lower() == ".py":
+        raise ValueError(f"Name the function that returns the model too, as {name}:FUNCTION.")
+    if path.is_file():
+        return load_checkpoint(path)
+    raise ValueError(
+        f"No model or checkpoint file '{name}'. Nearest: {nearest(name, MODELS)}. "
+        "Others are named timm:NAME or FILE.py:FUNCTION."
+    )
+
+
+def _from_source(path: Path, function: str) -> nn.Module:
+    if not path.is_file():
+        raise FileNotFoundError(f"The model file {path} does not exist.")
+    path = path.resolve()
+    spec = importlib.util.spec_from_file_location(f"{path.stem}_{uuid.uuid4().hex}", path)
+    assert spec is not None
+    source = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # So that it can import the files beside it.
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)  # Weights left random are the same in every run.
+            # Compiled afresh: Python's bytecode cache misses an edit made within the same second.
+            exec(compile(path.read_bytes(), path, "exec"), vars(source))
+            module = getattr(source, function)() if hasattr(source, function) else None
+    except Exception as error:
+        lines = [
+            each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == str(path)
+        ]
+        where = f" at line {lines[-1]}" if lines else ""
+        raise ValueError(f"{path.name}:{function} failed{where}: {type(error).__name__}: {error}") from error
+    if not hasattr(source, function):
+        names = (name for name, value in vars(source).items() if callable(value))
+        raise ValueError(f"No function '{function}' in {path.name}. Nearest: {nearest(function, names)}.")
+    if not isinstance(module, nn.Module):
+        raise ValueError(f"{path.name}:{function} must return an nn.Module, not {type(module).__name__}.")
+    return module
+
+
+def _from_timm(name: str) -> nn.Module:
+    try:
+        import timm
+    except ModuleNotFoundError as error:
+        raise ImportError('timm models need an extra. In the askew folder: pip install ".[timm]"') from error
+    known = timm.list_pretrained()
+    if not name.startswith(("hf-hub:", "local-dir:")) and not any(
+        each == name or each.startswith(f"{name}.") for each in known
+    ):
+        raise ValueError(f"timm has no pretrained model '{name}'. Nearest: {nearest(name, known)}.")
+    try:
+        module = timm.create_model(name, pretrained=True)
+    except (OSError, RuntimeError) as error:
+        raise OSError(f"Could not fetch the weights of timm:{name}: {error}") from error
+    config = module.pretrained_cfg
+    preprocessing = Preprocessing(mean=config["mean"], std=config["std"], size=config["input_size"][-1])
+    # A hook, where a wrapper would change the names of the layers.
+    module.register_forward_pre_hook(lambda _, inputs: preprocessing(inputs[0]))
+    module.preprocessing, module.input_size, module.stateless = preprocessing, preprocessing.size, True
+    if stages := [stage["module"] for stage in getattr(module, "feature_info", ())]:
+        module.stage_layers, module.default_layer = stages, stages[len(stages) // 2]
+    return module.eval()

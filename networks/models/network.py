@@ -1,0 +1,46 @@
+"""What every trainable model has: an architecture, its preprocessing, and a record of its training."""
+
+from typing import Any
+
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor, nn
+
+from networks.models.vgg import VGG
+from networks.settings import Settings
+
+
+class Preprocessing(Settings):
+    """From RGB in [0, 1] to what the weights expect. The defaults are ImageNet's."""
+
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)
+    bgr: bool = False
+    size: int = Field(224, ge=32, le=2048)  # The side, in pixels, at which stimuli are drawn.
+
+    def __call__(self, images: Tensor) -> Tensor:
+        mean, std = (images.new_tensor(values).view(3, 1, 1) for values in (self.mean, self.std))
+        ordered = images.flip(1) if self.bgr else images
+        return ((ordered - mean) / std).contiguous(memory_format=torch.channels_last)
+
+
+class Network(nn.Module):
+    """Maps RGB in [0, 1], N×3×H×W, to logits, N×1×H×W."""
+
+    stateless = True
+    features: VGG
+    default_layer: str  # Where experiments read it, unless told otherwise.
+
+    def __init__(self, architecture: Settings, preprocessing: Preprocessing) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.preprocessing = preprocessing
+        self.provenance: dict[str, Any] = {}
+
+    @property
+    def input_size(self) -> int:
+        return self.preprocessing.size
+
+    def supervised(self, images: Tensor) -> list[tuple[float, Tensor]]:
+        """The logits that a loss applies to, each with its weight."""
+        return [(1.0, self(images))]

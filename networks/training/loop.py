@@ -1,0 +1,192 @@
+"""The training loop. A task brings the data and the loss."""
+
+import hashlib
+import math
+import pickle
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from networks.architectures import build
+from networks.atomic import atomic
+from networks.devices import has_bfloat16, pick_device
+from networks.models.gammanet import GammaNet
+from networks.models.network import Network
+from networks.training.optimisers import make_optimisers
+from networks.training.recipe import Recipe
+
+SAVE_SECONDS = 30
+
+
+class Task(Protocol):
+    digest: str  # Of the data, so that a run never resumes on other data.
+
+    def batch(self, rng: np.random.Generator, size: int, crop: int | None) -> tuple[Tensor, Tensor]: ...
+    def validation(self) -> Iterable[tuple[Tensor, Tensor]]: ...
+    def loss(self, logits: Tensor, targets: Tensor) -> Tensor: ...
+
+
+@dataclass
+class History:
+    """How far a run has come."""
+
+    step: int = 0
+    seconds: float = 0.0
+    losses: list[float] = field(default_factory=list)  # One a step since the last validation.
+    log: list[dict[str, float]] = field(default_factory=list)  # One row a validation.
+    best: dict[str, Tensor] = field(default_factory=dict)
+
+    def best_row(self) -> int:
+        return int(np.argmin([row["validation_loss"] for row in self.log]))
+
+
+def train(
+    recipe: Recipe,
+    task: Task,
+    folder: Path | str,
+    *,
+    device: str | None = None,
+    compile: bool = False,
+    progress: Callable[[str, int, int], None] | None = None,
+) -> Network:
+    """Train to the recipe's budget, and return the weights with the lowest validation loss.
+
+    The run's state is kept in `folder` under a name made from the recipe and the data, and the same call
+    continues from it. Batches depend only on the seed and the step, so with a budget of steps an
+    interrupted run ends with the same weights. The log is in the network's `provenance`.
+
+    `compile` makes steps on crops faster, after a few minutes with a C++ compiler.
+    """
+    run = Run(recipe, task, pick_device(device), compile)
+    identity = hashlib.sha256((recipe.model_dump_json() + task.digest).encode()).hexdigest()
+    path = Path(folder) / f"resume-{identity[:12]}.pt"
+    if path.exists():
+        run.load(path)
+    saved = time.monotonic()
+    while not run.finished():
+        before = run.share
+        run.step()
+        if int(run.share * recipe.validations) > int(before * recipe.validations):
+            run.validate()
+        if run.finished() or time.monotonic() - saved > SAVE_SECONDS:
+            run.save(path)
+            saved = time.monotonic()
+        if progress:
+            progress("Training", int(1000 * run.share), 1000)
+    return run.best_network()
+
+
+class Run:
+    """A network in training, with its optimisers and its history."""
+
+    def __init__(self, recipe: Recipe, task: Task, device: torch.device, compile: bool = False) -> None:
+        self.recipe, self.task, self.device = recipe, task, device
+        self.network = build(recipe.architecture, recipe.preprocessing, recipe.seed)
+        if recipe.imagenet:
+            self.network.features.load_imagenet()
+        self.network.to(device)
+        if compile:
+            self.network.compile(dynamic=False)
+        self.optimisers = make_optimisers(self.network, recipe.optimiser)
+        self.mixed = has_bfloat16(device) if recipe.mixed_precision is None else recipe.mixed_precision
+        self.history = History()
+
+    @property
+    def share(self) -> float:
+        return self.recipe.share(self.history.step, self.history.seconds)
+
+    def finished(self) -> bool:
+        log, patience = self.history.log, self.recipe.patience or math.inf
+        return self.share == 1 or (bool(log) and len(log) - 1 - self.history.best_row() >= patience)
+
+    def step(self) -> None:
+        started = time.monotonic()
+        recipe, history = self.recipe, self.history
+        phase = next(phase for phase in recipe.phases if self.share < phase.until)
+        rng = np.random.default_rng([recipe.seed, history.step])
+        timesteps = phase.timesteps[history.step % len(phase.timesteps)] if phase.timesteps else None
+        total = 0.0
+        self.network.zero_grad()
+        for _ in range(phase.accumulate):
+            with self._running(phase.crop is not None, timesteps):
+                loss = self._loss(*self.task.batch(rng, phase.batch, phase.crop)) / phase.accumulate
+            loss.backward()
+            total += loss.item()
+        norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), recipe.optimiser.clip or math.inf)
+        if not math.isfinite(total + norm.item()):
+            raise ValueError(f"Training diverged at step {history.step + 1}. Lower the recipe's rates.")
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = group["peak"] * recipe.optimiser.factor(self.share)
+            optimiser.step()
+        history.step += 1
+        history.seconds += time.monotonic() - started
+        history.losses.append(total)
+
+    def validation_loss(self) -> float:
+        with torch.no_grad(), self._running(compiled=False):
+            return float(np.mean([self._loss(*example).item() for example in self.task.validation()]))
+
+    def validate(self) -> None:
+        history = self.history
+        history.log.append(
+            {
+                "step": history.step,
+                "seconds": history.seconds,
+                "training_loss": float(np.mean(history.losses)),
+                "validation_loss": self.validation_loss(),
+            }
+        )
+        history.losses = []
+        if history.best_row() == len(history.log) - 1:
+            history.best = {name: value.cpu().clone() for name, value in self.network.state_dict().items()}
+
+    def best_network(self) -> Network:
+        network = build(self.recipe.architecture, self.recipe.preprocessing)
+        network.load_state_dict(self.history.best)
+        network.provenance = {
+            "recipe": self.recipe.model_dump(mode="json"),
+            "data": self.task.digest,
+            "step": self.history.log[self.history.best_row()]["step"],
+            "log": self.history.log,
+        }
+        return network.eval()
+
+    def save(self, path: Path) -> None:
+        state: dict[str, Any] = {
+            "network": self.network.state_dict(),
+            "optimisers": [optimiser.state_dict() for optimiser in self.optimisers],
+            "history": vars(self.history),
+        }
+        with atomic(path) as draft, draft.open("wb") as file:
+            torch.save(state, file)
+
+    def load(self, path: Path) -> None:
+        try:
+            state = torch.load(path, map_location="cpu", weights_only=True)
+        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
+            raise ValueError(f"The saved run {path} is damaged. Delete it to start again.") from error
+        self.network.load_state_dict(state["network"])
+        for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=True):
+            optimiser.load_state_dict(saved)
+        self.history = History(**state["history"])
+
+    def _loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed):
+            outputs = self.network.supervised(inputs.to(self.device))
+        targets = targets.to(self.device)
+        return torch.stack([weight * self.task.loss(each.float(), targets) for weight, each in outputs]).sum()
+
+    @contextmanager
+    def _running(self, compiled: bool, timesteps: int | None = None) -> Iterator[None]:
+        if isinstance(self.network, GammaNet):
+            self.network.timesteps = timesteps or self.network.architecture.timesteps  # type: ignore[attr-defined]
+        with torch.compiler.set_stance("default" if compiled else "force_eager"):
+            yield
