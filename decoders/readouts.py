@@ -1,0 +1,132 @@
+"""From features to a circular quantity, through its sine and cosine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from decoders.cache import content_key, open_cache
+
+FOLDS = 10
+HIDDEN = 128
+BATCH, STEPS, RATE = 64, 600, 0.01
+CHUNK = 2048  # Units decoded at a time.
+PENALTIES = np.logspace(-6, 1, 8)
+
+Weights = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """Refits of one readout, each of which was fitted without one fold of the stimuli."""
+
+    weights: Weights
+    period: float
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        """Stimuli × units × channels to refits × stimuli, in degrees. The units' outputs are averaged."""
+        units = features.reshape(-1, features.shape[2])
+        outputs = [
+            _forward((units[at : at + CHUNK] - self.weights["mean"]) / self.weights["scale"], self.weights)
+            for at in range(0, len(units), CHUNK)
+        ]
+        pooled = np.concatenate(outputs, axis=1).reshape(FOLDS, len(features), -1, 2).mean(2, dtype=float)
+        return np.arctan2(pooled[..., 0], pooled[..., 1]) * self.period / (2 * np.pi)
+
+
+def check_readout(readout: str) -> None:
+    if readout not in READOUTS:
+        raise ValueError(f"The decoder must be {' or '.join(READOUTS)}, not '{readout}'.")
+
+
+def fit_decoder(
+    features: np.ndarray, angles: np.ndarray, readout: str = "two-layer", period: float = 180.0, seed: int = 0
+) -> tuple[Decoder, np.ndarray]:
+    """Fit on stimuli × units × channels, each unit being one more sample of its stimulus's angle.
+
+    Also returns what is decoded from each stimulus by the refit that never saw it.
+    """
+    check_readout(readout)
+    folds = np.random.default_rng(seed).permutation(len(angles)) % FOLDS
+    key = content_key(Path(__file__).read_bytes(), features, angles, readout, period, seed)
+    with open_cache() as cache:
+        if (weights := cache.get(key)) is None:
+            mean, variance = features.mean((0, 1), dtype=float), features.var((0, 1), dtype=float)
+            # A channel that is nearly silent here is not amplified, since other stimuli may wake it.
+            scale = np.sqrt(variance + 0.1 * variance.mean() + 1e-12 * (mean**2).mean() + 1e-30)
+            turns = 2 * np.pi * angles / period
+            targets = np.stack([np.sin(turns), np.cos(turns)], axis=1)
+            weights = READOUTS[readout]((features - mean) / scale, targets, folds, seed)
+            weights |= {"mean": mean.astype(np.float32), "scale": scale.astype(np.float32)}
+            cache.put(key, weights)
+    decoder = Decoder(weights, period)
+    return decoder, decoder(features)[folds, np.arange(len(angles))]
+
+
+def _forward(features, weights):  # type: ignore[no-untyped-def]  # The same line for arrays and tensors.
+    if "hidden" in weights:
+        features = (features @ weights["hidden"] + weights["hidden_bias"]).clip(min=0)
+    return features @ weights["output"] + weights["output_bias"]
+
+
+def _two_layer(features: np.ndarray, targets: np.ndarray, folds: np.ndarray, seed: int) -> Weights:
+    """The paper's two 1×1 convolutions with a rectifier between. All the refits train as one batch."""
+    rng = np.random.default_rng(seed)
+    count, units, channels = features.shape
+    start = {
+        "hidden": rng.normal(0, channels**-0.5, (FOLDS, channels, HIDDEN)),
+        "hidden_bias": np.zeros((FOLDS, 1, HIDDEN)),
+        "output": np.zeros((FOLDS, HIDDEN, 2)),
+        "output_bias": np.zeros((FOLDS, 1, 2)),
+    }
+    weights = {
+        name: torch.tensor(value, dtype=torch.float32, requires_grad=True) for name, value in start.items()
+    }
+    # A step on the first layer is summed over its inputs, so wide layers take smaller ones.
+    rates = {"hidden": RATE * min(1.0, 32 / channels)}
+    groups = [{"params": [value], "lr": rates.get(name, RATE)} for name, value in weights.items()]
+    optimiser = torch.optim.Adam(groups, fused=True)
+    steps = max(STEPS, 3 * count * units // BATCH)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, steps)
+    x, y = (torch.from_numpy(array).float() for array in (features, targets))
+    seen = [np.flatnonzero(folds != fold) for fold in range(FOLDS)]
+    with torch.enable_grad():
+        for _ in range(steps):
+            stimuli = torch.from_numpy(np.stack([each[rng.integers(len(each), size=BATCH)] for each in seen]))
+            batch: Tensor = x[stimuli, torch.from_numpy(rng.integers(units, size=(FOLDS, BATCH)))]
+            optimiser.zero_grad()
+            (_forward(batch, weights) - y[stimuli]).square().mean().backward()
+            optimiser.step()
+            schedule.step()
+    return {name: value.detach().numpy() for name, value in weights.items()}
+
+
+def _ridge(features: np.ndarray, targets: np.ndarray, folds: np.ndarray, _seed: int) -> Weights:
+    """A linear readout. Each refit picks its penalty on one of its own folds."""
+    fits = []
+    for fold in range(FOLDS):
+        seen, check = folds != fold, folds == (fold + 1) % FOLDS
+        slopes, intercepts = _ridge_path(features[seen & ~check], targets[seen & ~check])
+        misses = features[check] @ slopes[:, None] + intercepts[:, None] - targets[check, None]
+        best = np.square(misses).mean((1, 2, 3)).argmin()
+        fits.append([each[best] for each in _ridge_path(features[seen], targets[seen])])
+    output, output_bias = map(np.stack, zip(*fits, strict=True))
+    return {"output": output, "output_bias": output_bias}
+
+
+def _ridge_path(features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Slopes and intercepts at each of the penalties."""
+    x, y = features.reshape(-1, features.shape[2]), targets.repeat(features.shape[1], axis=0)
+    u, singular, vt = np.linalg.svd(x - x.mean(0), full_matrices=False)
+    shrunk = singular / (singular**2 + len(x) * PENALTIES[:, None])
+    slopes = vt.T @ (shrunk[..., None] * (u.T @ (y - y.mean(0))))
+    return slopes, y.mean(0) - x.mean(0, keepdims=True) @ slopes
+
+
+READOUTS: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray, int], Weights]] = {
+    "two-layer": _two_layer,
+    "ridge": _ridge,
+}
