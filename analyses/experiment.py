@@ -3,13 +3,15 @@
 import re
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from analyses.cli import Seed, print_table, run
+from analyses.cli import Device, Seed, print_table, progress_bars, run
+from analyses.process import keep_freed_memory
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,6 +52,10 @@ def main(
     simulate: Annotated[
         float | None, _option("No window: simulate an observer with this bias.", metavar="DEGREES")
     ] = None,
+    model: Annotated[str | None, _option("No window: a network takes the trials.", metavar="M")] = None,
+    layer: Annotated[str | None, _option("Where to read the network.", "its own default")] = None,
+    noise: Annotated[float, _option("The network's internal noise: a deviation, in degrees.")] = 1.5,
+    device: Device = None,
     seed: Seed = 0,
     out: Annotated[
         Path | None, _option("The run's folder.", "results/experiment/NAME", metavar="DIR")
@@ -65,30 +71,56 @@ def main(
       python -m analyses.experiment --observer S01 --monitor-width 60 --distance 70 --gamma 2.2
     """
     from illusions.people.procedures import Design
+    from illusions.people.record import MODEL, SIMULATED
     from illusions.people.run import run_trials
     from illusions.people.simulated import SimulatedObserver
 
+    if model and simulate is not None:
+        raise ValueError("Give --model or --simulate, not both.")
     design = Design(method, _numbers(deltas), trials, limit, levels, step, seed=seed)
-    name = observer if simulate is None else f"simulated-{observer}"
+    name = (MODEL if model else "" if simulate is None else SIMULATED) + observer
     folder = out or Path("results", "experiment", re.sub(r"[^\w-]", "_", name))
-    if simulate is not None:
+    stimulus = {"radius": radius, "wavelength": wavelength, "gap": gap, "edge": edge, "contrast": contrast}
+    stimulus |= _given(surround_wavelength=surround_wavelength, surround_contrast=surround_contrast)
+    if model:
+        table = _run_network(design, name, folder, stimulus, model, layer, noise, device)
+    elif simulate is not None:
         responder = SimulatedObserver(simulate, lapse=0.02, seed=seed)
         table = run_trials(design, responder, name, folder, {"simulated_bias": simulate})
     else:
         from illusions.people.window import Presentation
 
-        stimulus = {
-            "radius": radius,
-            "wavelength": wavelength,
-            "gap": gap,
-            "edge": edge,
-            "contrast": contrast,
-        }
-        stimulus |= _given(surround_wavelength=surround_wavelength, surround_contrast=surround_contrast)
         measured = _given(monitor_width=monitor_width, distance=distance, gamma=gamma)
         timed = partial(Presentation, fixation=fixation, duration=duration, timeout=timeout)
         table = _run_person(design, name, folder, stimulus, measured, timed, practice, break_every, screen)
     _summarise(table, design.total, folder)
+
+
+def _run_network(
+    design: "Design",
+    observer: str,
+    folder: Path,
+    degrees: dict[str, float],
+    model: str,
+    layer: str | None,
+    noise: float,
+    device: str | None,
+) -> "pd.DataFrame":
+    """A network has no viewing distance: it sees the person's stimulus, scaled to the design's radius."""
+    from illusions.people.network import NetworkParticipant
+    from illusions.people.run import run_trials
+    from stimuli.gratings import LENGTHS
+
+    if not degrees["radius"] > 0:
+        raise ValueError(f"radius must be more than 0, not {degrees['radius']:g}.")
+    keep_freed_memory()
+    scale = design.stimulus.radius / degrees["radius"]
+    pixels = {name: value * (scale if name in LENGTHS else 1) for name, value in degrees.items()}
+    design = replace(design, stimulus=replace(design.stimulus, **pixels))
+    network = NetworkParticipant(model, design.stimulus, noise, layer, design.seed, device)
+    print(f"{observer} is {model}, read at {network.settings['layer']}, with {noise:g}° of internal noise.")
+    with progress_bars() as progress:
+        return run_trials(design, network, observer, folder, network.settings, partial(progress, "Trials"))
 
 
 def _run_person(
@@ -102,8 +134,6 @@ def _run_person(
     break_every: int,
     screen: int,
 ) -> "pd.DataFrame":
-    from dataclasses import asdict, replace
-
     from illusions.people.procedures import practice
     from illusions.people.run import run_trials
     from illusions.people.window import Participant, screen_size

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 JOURNAL = ".askew-written"
+TILT_FILES = ["report.html", "curve.png", "curve.pdf", "curve.csv", "summary.json", "result.nc"]
 
 
 class Output:
@@ -45,7 +47,10 @@ class Output:
                     f"{taken} exists and was not written by this command with these settings. "
                     "Choose another --out, or add --overwrite."
                 )
-        self.folder.mkdir(parents=True, exist_ok=True)
+        # Nothing is made until there is something to write, but a folder that cannot be is refused now.
+        existing = next(each for each in (self.folder, *self.folder.absolute().parents) if each.exists())
+        if not existing.is_dir() or not os.access(existing, os.W_OK):
+            raise PermissionError(f"Cannot write to {self.folder}: {existing} is not a writable folder.")
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from networks.atomic import atomic
 from stimuli.tables import Table, as_text, read_table
 
+SIMULATED, MODEL = "simulated-", "model-"  # These begin the names of observers who are not people.
 TRIALS, SETTINGS = "trials.csv", "settings.json"
 COLUMNS = (
     *("observer", "delta", "orientation", "response"),

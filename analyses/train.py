@@ -1,0 +1,69 @@
+"""Train a network by a recipe. An interrupted run continues when repeated."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from analyses.cli import Device, Out, Overwrite, progress_bars, run
+from analyses.output import Output
+from analyses.process import keep_freed_memory
+from networks.catalogue import recipe_names
+
+FILES = ["recipe.json", "model.safetensors", "log.csv", "learning_curve.png"]
+
+
+def main(
+    recipe: Annotated[str, typer.Argument(help=f"A TOML file, or one of: {', '.join(recipe_names())}.")],
+    data: Annotated[Path, typer.Option(metavar="DIR", help="BSDS500, as officially laid out.")],
+    steps: Annotated[int | None, typer.Option(help="Budget in steps, in place of the recipe's.")] = None,
+    minutes: Annotated[
+        float | None, typer.Option(help="Budget in minutes, in place of the recipe's.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Seed, in place of the recipe's.")] = None,
+    compile_: Annotated[
+        bool, typer.Option("--compile", help="Faster for long runs. Needs a C++ compiler.")
+    ] = False,
+    compact: Annotated[
+        bool, typer.Option("--compact", help="Save as float16, without a frozen VGG.")
+    ] = False,
+    device: Device = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a network by a recipe. An interrupted run continues when repeated.
+
+    \b
+    Example:
+      python -m analyses.train gammanet-mini --data BSR/BSDS500 --minutes 10
+    """
+    import pandas as pd
+
+    from analyses.figures.learning_curve import learning_curve
+    from networks.checkpoints import save_checkpoint
+    from networks.tasks.contours.task import ContourTask
+    from networks.training.loop import train
+    from networks.training.recipe import load_recipe
+
+    keep_freed_memory()
+    changes = {} if steps is None and minutes is None else {"steps": steps, "minutes": minutes}
+    settings = load_recipe(recipe, **changes | ({} if seed is None else {"seed": seed}))
+    task = ContourTask(data, settings.task)
+    output = Output(out, "train", {"recipe": settings.model_dump(), "data": task.digest}, FILES, overwrite)
+    output.write_json("recipe.json", settings.model_dump(mode="json"))
+    with progress_bars() as progress:
+        network = train(settings, task, output.folder, device=device, compile=compile_, progress=progress)
+
+    with output.writing("model.safetensors") as path:
+        save_checkpoint(network, path, compact)
+    log, kept = pd.DataFrame(network.provenance["log"]), network.provenance["step"]
+    output.write_table("log.csv", log)
+    with output.writing("learning_curve.png") as path:
+        learning_curve(log, kept).savefig(path)
+    print(f"Trained for {log['step'].max()} steps in {log['seconds'].max() / 60:.1f} minutes.")
+    print(f"Kept step {kept}, with a validation loss of {log['validation_loss'].min():.4f}.")
+    print(f"Wrote {', '.join(FILES)} in {output.folder}")
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,57 @@
+"""Controls that ask where a model's bias comes from."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import torch
+import xarray as xr
+from torch import nn
+
+from illusions.observer import Observer, aligned, relative_change
+from networks.architectures import build
+from networks.models.network import Network
+
+HELD, UNTRAINED, SHUFFLED = "statistics held", "untrained", "shuffled labels"
+DISTANCES = np.arange(10, 121, 10)  # From the unit read to the surround, in pixels of the canvas.
+REACH_CENTRES, REACH_DELTA = 8, 45.0
+
+
+def untrained(module: nn.Module, seed: int) -> nn.Module | None:
+    """The same architecture with fresh weights, or None if some weights have no known starting values."""
+    if isinstance(module, Network):
+        return build(module.architecture, module.preprocessing, seed)  # type: ignore[arg-type]
+    fresh = copy.deepcopy(module).cpu()
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.default_generator.manual_seed(seed)
+        for parameter in fresh.parameters():
+            parameter.normal_(std=0.02)  # For those that no layer resets, such as position embeddings.
+        for each in fresh.modules():
+            if hasattr(each, "reset_parameters"):
+                each.reset_parameters()  # type: ignore[operator]
+    return fresh if list(fresh.parameters()) else None
+
+
+def surround_reach(observer: Observer, layer: str) -> xr.DataArray:
+    """How much turning the surround changes the unit read, by the surround's distance from it.
+
+    The change is in units of the spread among different centres: 0 is out of reach.
+    """
+    training = observer.design.training
+    centres = [replace(each, edge=0.0) for each in training[:REACH_CENTRES]]
+    turned = [
+        replace(each, radius=2.0 * distance, delta=REACH_DELTA) for distance in DISTANCES for each in centres
+    ]
+    features, reference = (
+        observer.read(gratings, "reach")[layer][:, -1] for gratings in (turned, aligned(turned))
+    )
+    change = relative_change(features, reference).reshape(len(DISTANCES), -1).mean(1)
+    return xr.DataArray(change, {"distance": ("distance", DISTANCES, {"units": "canvas pixels"})})
+
+
+def share_remaining(main: xr.Dataset, held: xr.Dataset) -> float:
+    """The share of the near window's bias that is left with statistics held. NaN if there was none."""
+    before, after = (each.sel(window="near") for each in (main, held))
+    if main["verdict"] in ("undecodable", "out of reach") or before["window_sign"] in ("zero", "unknown"):
+        return np.nan
+    return float(after["window_bias"] / before["window_bias"])

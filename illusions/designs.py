@@ -1,0 +1,116 @@
+"""Which gratings an observer sees, and how its answers become a bias by Δ."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from illusions.estimates import Estimate, from_polynomial, over_centres
+from illusions.verdicts import window_weights
+from stimuli.angles import wrap
+from stimuli.gratings import CANVAS, Grating
+from stimuli.samplers import RADII, WAVELENGTHS, sample_test, sample_train
+
+DELTAS = np.arange(0, 91, 10)
+PARAMETERS = [each.name for each in fields(Grating) if each.name != "delta"]
+OF_THE_CENTRE = ("radius", "wavelength", "contrast", "edge")  # Fixed for the decoder's gratings too.
+PHASES = (0, 180)
+CENTRE_RANGE, GRATING_RANGE = (12, 2_000), (30, 200_000)
+
+
+@dataclass(frozen=True)
+class Paired:
+    """Every centre with surrounds at +Δ and −Δ, each in two opposite phases."""
+
+    centres: int = 16
+    gratings: int = 120  # Single gratings, on which the decoder is fitted.
+    seed: int = 0
+    fixed: Mapping[str, float] = field(default_factory=dict)  # Stimulus parameters that are not sampled.
+
+    name = "paired"
+    patch_share = 0.5  # Units are read across this share of the smallest centre's diameter.
+
+    def __post_init__(self) -> None:
+        for name, (least, most) in {"centres": CENTRE_RANGE, "gratings": GRATING_RANGE}.items():
+            if not least <= getattr(self, name) <= most:
+                raise ValueError(f"{name} must be from {least} to {most:,}, not {getattr(self, name):,}.")
+        for name in self.fixed.keys() - PARAMETERS:
+            raise ValueError(f"No stimulus parameter '{name}'. Choose from {', '.join(PARAMETERS)}.")
+
+    @property
+    def patch(self) -> float:
+        """The side of the patch of units read, as a share of the canvas."""
+        return self.patch_share * self.fixed.get("radius", RADII[0]) / CANVAS
+
+    @cached_property
+    def training(self) -> list[Grating]:
+        fixed = {name: value for name, value in self.fixed.items() if name in OF_THE_CENTRE}
+        return [replace(grating, **fixed) for grating in self._singles()]
+
+    @cached_property
+    def tests(self) -> list[Grating]:
+        return [replace(grating, **self.fixed) for grating in self._surrounded()]
+
+    def estimate(self, decoded: np.ndarray) -> tuple[Estimate, Estimate]:
+        """The bias at `DELTAS` and in the windows, from refits × tests of decoded orientations."""
+        errors = self._errors(decoded).reshape(len(decoded), self.centres, len(PHASES), len(DELTAS), 2)
+        bias = (errors[..., 1] - errors[..., 0]).mean(2) / 2
+        return over_centres(bias), over_centres(bias @ window_weights(DELTAS).T)
+
+    def _errors(self, decoded: np.ndarray) -> np.ndarray:
+        return wrap(decoded - np.array([grating.orientation for grating in self.tests]))
+
+    def _singles(self) -> list[Grating]:
+        return [centre for centre, _ in _balanced(self.gratings, np.random.default_rng([self.seed, 2]))]
+
+    def _surrounded(self) -> list[Grating]:
+        # +Δ and −Δ are one stimulus at 0° and at 90°, where the bias is therefore zero.
+        return [
+            replace(
+                centre, delta=float(wrap(sign * delta)), surround_phase=(centre.phase + lag + phase) % 360
+            )
+            for centre, lag in _balanced(self.centres, np.random.default_rng([self.seed, 3]))
+            for phase in PHASES
+            for delta in DELTAS
+            for sign in (1, -1)
+        ]
+
+
+@dataclass(frozen=True)
+class Paper(Paired):
+    """Appendix C of Linsley et al. 2020: one random surround a centre, and a fourth-order fit."""
+
+    centres: int = 1_000
+    gratings: int = 100_000
+
+    name = "paper"
+    patch_share = 0.0
+
+    def estimate(self, decoded: np.ndarray) -> tuple[Estimate, Estimate]:
+        delta = np.array([grating.delta for grating in self.tests], dtype=float)
+        bias = -np.sign(delta) * self._errors(decoded)
+        curve, windows = (
+            from_polynomial(np.abs(delta), bias, DELTAS, weights)
+            for weights in (np.eye(len(DELTAS)), window_weights(DELTAS))
+        )
+        return curve, windows
+
+    def _singles(self) -> list[Grating]:
+        return sample_train(self.gratings, self.seed)
+
+    def _surrounded(self) -> list[Grating]:
+        return sample_test(self.centres, self.seed)
+
+
+PROTOCOLS = {design.name: design for design in (Paired, Paper)}
+
+
+def _balanced(count: int, rng: np.random.Generator) -> list[tuple[Grating, float]]:
+    """A Latin hypercube over Appendix C's ranges: single gratings, each with a phase lag for a surround.
+
+    Opposite phases cancel interference to first order, and lags spread over 180° cancel the second.
+    """
+    ranges = (RADII, WAVELENGTHS, (-90, 90), (0, 360), (0, 180))
+    columns = [low + (high - low) * (rng.permutation(count) + rng.random()) / count for low, high in ranges]
+    return [(Grating(*row[:4]), row[4]) for row in np.transpose(columns).tolist()]

@@ -1,0 +1,52 @@
+"""Means with t intervals, from repeated measures or from a polynomial fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Arrays of the same shape."""
+
+    mean: np.ndarray
+    error: np.ndarray  # The standard error.
+    df: np.ndarray
+
+    def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        half = stats.t.ppf((1 + level) / 2, self.df) * self.error
+        return self.mean - half, self.mean + half
+
+
+def with_refits(means: np.ndarray, variance: np.ndarray, df: int) -> Estimate:
+    """Pool `means`, one row a decoder refit, whose average has this `variance` from sampling stimuli.
+
+    Refits are folds that share most of their gratings, so their variance shrinks only as Nadeau & Bengio
+    (2003) allow. Degrees of freedom follow Satterthwaite (1946).
+    """
+    among = means.var(0, ddof=1) * (1 / len(means) + 1 / (len(means) - 1))
+    total = variance + among
+    weighted = variance**2 / df + among**2 / (len(means) - 1)
+    pooled_df = np.divide(total**2, weighted, out=np.full_like(total, df), where=weighted > 0)
+    return Estimate(means.mean(0), np.sqrt(total), pooled_df)
+
+
+def over_centres(bias: np.ndarray) -> Estimate:
+    """From refits × centres × conditions. Centres are the sampling unit."""
+    centres = bias.shape[1]
+    return with_refits(bias.mean(1), bias.mean(0).var(0, ddof=1) / centres, centres - 1)
+
+
+def from_polynomial(delta: np.ndarray, bias: np.ndarray, at: ArrayLike, weights: np.ndarray) -> Estimate:
+    """Fit refits × stimuli with a fourth-order polynomial in `delta`, and give `weights @ fit(at)`.
+
+    The covariance is HC3 (MacKinnon & White 1985), since the scatter changes with Δ.
+    """
+    design, grid = (np.polynomial.legendre.legvander(np.divide(each, 45) - 1, 4) for each in (delta, at))
+    solver = np.linalg.pinv(design)
+    leverage = (design * solver.T).sum(1)
+    residuals = bias.mean(0) - design @ (solver @ bias.mean(0))
+    influence = weights @ grid @ solver
+    return with_refits(bias @ influence.T, influence**2 @ (residuals / (1 - leverage)) ** 2, len(delta) - 5)

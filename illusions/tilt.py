@@ -1,0 +1,152 @@
+"""The tilt illusion, measured in models."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import xarray as xr
+from torch import nn
+
+from decoders.probe import Probe, list_layers
+from decoders.readouts import check_readout
+from illusions.controls import HELD, SHUFFLED, UNTRAINED, share_remaining, surround_reach, untrained
+from illusions.curves import FORMAT, as_family, beside_people
+from illusions.designs import PROTOCOLS, Paired
+from illusions.human import published_curve
+from illusions.observer import Observer, Progress
+from networks.devices import pick_device
+from networks.loading import load_model
+from stimuli.gratings import check_drawable
+
+Model = str | Path | nn.Module
+
+
+def tilt_curve(
+    models: Model | Sequence[Model] | Mapping[str, Model],
+    layer: str | Sequence[str] = (),
+    *,
+    protocol: str = "paired",
+    decoder: str = "two-layer",
+    centres: int | None = None,
+    gratings: int | None = None,
+    stimulus: Mapping[str, float] | None = None,
+    sweep: Mapping[str, Sequence[float]] | None = None,
+    controls: bool = False,
+    by_layer: bool = False,
+    by_timestep: bool = False,
+    human: xr.Dataset | None = None,
+    size: int | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    batch_size: int | None = None,
+    progress: Progress | None = None,
+) -> xr.Dataset:
+    """Each model's bias by Δ, with intervals and a verdict, beside the human curve.
+
+    `models` are names, modules, or either under labels of your own. The first `layer` gives the main curve;
+    `by_layer` adds the model's stages. `stimulus` fixes parameters of `Grating`, and `sweep` steps through
+    values of each in turn. docs/probing.md has the rest.
+    """
+    if protocol not in PROTOCOLS:
+        raise ValueError(f"The protocol must be {' or '.join(PROTOCOLS)}, not '{protocol}'.")
+    check_readout(decoder)
+    counts = {name: n for name, n in {"centres": centres, "gratings": gratings}.items() if n is not None}
+    design = PROTOCOLS[protocol](**counts, seed=seed, fixed=dict(stimulus or {}))
+    sweeps = {
+        name: {
+            value: replace(design, fixed={**design.fixed, name: value})
+            for value in sorted(map(float, values))
+        }
+        for name, values in (sweep or {}).items()
+    }
+    designs = [design, *(each for steps in sweeps.values() for each in steps.values())]
+    make_probe = partial(
+        Probe, size=size, every_call=by_timestep, device=pick_device(device), batch_size=batch_size, seed=seed
+    )
+
+    # Every model has its trial run, and every stimulus its check, before any long work.
+    modules, probes = _modules(models), {}
+    for name, module in modules.items():
+        layers = _layers(module, [layer] if isinstance(layer, str) else layer, by_layer, size)
+        probes[name] = make_probe(module, layers, name=name)
+        for each in designs:
+            for grating in each.training + each.tests:
+                check_drawable(grating, probes[name].size)
+
+    curves = {}
+    for name, probe in probes.items():
+        observer = Observer(probe, design, decoder, progress)
+        fresh = untrained(modules[name], seed) if controls else None
+        baseline = None if fresh is None else make_probe(fresh, probe.layers[:1], name=f"{name}, untrained")
+        curves[name] = _measure(observer, sweeps, controls, baseline)
+
+    settings = {
+        "protocol": protocol,
+        "decoder": decoder,
+        "centres": design.centres,
+        "gratings": design.gratings,
+    }
+    return beside_people(curves, published_curve() if human is None else human).assign_attrs(
+        format=FORMAT, version=version("askew"), seed=seed, **settings, stimulus=json.dumps(design.fixed)
+    )
+
+
+def _measure(
+    observer: Observer, sweeps: Mapping[str, Mapping[float, Paired]], controls: bool, baseline: Probe | None
+) -> xr.Dataset:
+    """One model's main curve and its families."""
+    probe, layer = observer.probe, observer.probe.layers[0]
+    main = observer.curve(layer)
+    extras: dict = {"layer_read": layer, "image_size": probe.size, "weights_hash": probe.weights_hash}
+    families: dict[str, dict] = {"control": {}}
+    if probe.normalises:
+        families["control"][HELD] = observer.curve(layer, held=True)
+        extras["share_remaining"] = share_remaining(main, families["control"][HELD])
+    if baseline:
+        families["control"][UNTRAINED] = replace(observer, probe=baseline).curve(layer)
+    if controls:
+        families["control"][SHUFFLED] = observer.curve(layer, shuffled=True)
+        extras["reach"] = surround_reach(observer, layer)
+    if len(probe.layers) > 1:
+        families["layer"] = {
+            each: observer.curve(each).assign(depth=probe.depths[each]) for each in probe.layers
+        }
+    if probe.every_call:
+        families["timestep"] = {
+            call + 1: observer.curve(layer, call) for call in range(observer.calls(layer))
+        }
+    for name, steps in sweeps.items():
+        families[name] = {
+            value: replace(observer, design=design).curve(layer) for value, design in steps.items()
+        }
+    for name, curves in families.items():
+        if curves:
+            main = main.assign(as_family(curves, name).data_vars)
+    return main.assign(extras)
+
+
+def _modules(models: Model | Sequence[Model] | Mapping[str, Model]) -> dict[str, nn.Module]:
+    if isinstance(models, Model):
+        models = [models]
+    if not isinstance(models, Mapping):
+        labels = [type(each).__name__ if isinstance(each, nn.Module) else str(each) for each in models]
+        if len(set(labels)) < len(labels):
+            raise ValueError(f"Two models share a name in {labels}. Give each once, or label them in a dict.")
+        models = dict(zip(labels, models, strict=True))
+    if not models:
+        raise ValueError("Name at least one model.")
+    return {
+        label: each if isinstance(each, nn.Module) else load_model(each) for label, each in models.items()
+    }
+
+
+def _layers(module: nn.Module, named: Sequence[str], by_layer: bool, size: int | None) -> Sequence[str]:
+    if not by_layer:
+        return named
+    stages = getattr(module, "stage_layers", None) or [
+        name for name in list_layers(module, size) if "." not in name
+    ]
+    return [*(named or [getattr(module, "default_layer", "output")]), *stages]
