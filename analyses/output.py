@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
@@ -16,6 +17,11 @@ if TYPE_CHECKING:
 
 JOURNAL = ".askew-written"
 TILT_FILES = ["report.html", "curve.png", "curve.pdf", "curve.csv", "summary.json", "result.nc"]
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Output:
@@ -39,7 +45,11 @@ class Output:
         names = list(names)
         for attempt in count(1):
             self.folder = folder or Path("results", command if attempt == 1 else f"{command}-{attempt}")
-            taken = None if overwrite else self._in_the_way(names)
+            self._earlier = self._read_journal()
+            paths = (self.folder / name for name in ([] if overwrite else names))
+            taken = next(
+                (path for path in paths if path.exists() and self._entry(path) not in self._earlier), None
+            )
             if taken is None:
                 break
             if folder:
@@ -53,12 +63,12 @@ class Output:
             raise PermissionError(f"Cannot write to {self.folder}: {existing} is not a writable folder.")
 
     @contextmanager
-    def writing(self, name: str) -> Iterator[Path]:
+    def writing(self, name: str, source: str = "") -> Iterator[Path]:
         """Yield the path to write to. The file takes its name once it is whole."""
         with atomic(self.folder / name) as draft:
             yield draft
             with (self.folder / JOURNAL).open("a") as journal:
-                journal.write(f"\n{self._entry(draft)}")
+                journal.write(f"\n{self._entry(draft)} {source}")
 
     def write_text(self, name: str, text: str) -> None:
         with self.writing(name) as path:
@@ -75,12 +85,17 @@ class Output:
 
         self.write_text(name, table.map(as_text).to_csv(index=False, lineterminator="\n"))
 
-    def _entry(self, path: Path) -> str:
-        with path.open("rb") as file:
-            return f"{self._settings} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+    def is_done(self, name: str, source: str) -> bool:
+        """Whether an earlier run with these settings wrote this file from the same `source`."""
+        path = self.folder / name
+        return path.exists() and source in self._earlier.get(self._entry(path), ())
 
-    def _in_the_way(self, names: list[str]) -> Path | None:
-        journal = self.folder / JOURNAL
-        ours = set(journal.read_text().splitlines()) if journal.exists() else set()
-        paths = (self.folder / name for name in names)
-        return next((path for path in paths if path.exists() and self._entry(path) not in ours), None)
+    def _entry(self, path: Path) -> str:
+        return f"{self._settings}:{file_hash(path)}"
+
+    def _read_journal(self) -> dict[str, set[str]]:
+        journal, sources = self.folder / JOURNAL, defaultdict(set)
+        for line in journal.read_text().splitlines() if journal.exists() else ():
+            entry, _, source = line.partition(" ")
+            sources[entry].add(source)
+        return sources

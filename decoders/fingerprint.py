@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from types import CodeType, ModuleType
 
 import numpy as np
 import torch
@@ -42,11 +43,11 @@ def _content(value: object, depth: int = 4) -> object:
         return value
     if depth == 0 or isinstance(value, nn.Module | type):
         return None
-    if code := getattr(value, "__code__", getattr(value, "co_code", None) and value):
+    if isinstance(code := getattr(value, "__code__", value), CodeType):
         cells = [cell.cell_contents for cell in getattr(value, "__closure__", None) or ()]
         used = [getattr(value, "__globals__", {}).get(name) for name in code.co_names]
         value = [code.co_code, *code.co_names, *code.co_consts, *cells, *used]
-    elif hasattr(value, "__dict__") and not isinstance(value, dict | type(sys)):
+    elif hasattr(value, "__dict__") and not isinstance(value, dict | ModuleType):
         value = vars(value)
     if isinstance(value, dict):
         value = list(value.values())

@@ -1,7 +1,6 @@
 """Reading the features at the centre of an image from any module, once for each image."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache, partial
 from itertools import groupby
@@ -16,10 +15,10 @@ from decoders.fingerprint import code_hash, weights_hash
 from decoders.layout import Layout, infer_layout
 from decoders.normalisation import Statistics, WholeImageNorms
 from decoders.taps import OUTPUT, Taps, find_layer, named_layers
+from decoders.threads import MAX_WORKERS, threaded_map
 
 DEFAULT_SIZE = 224
 GPU_BATCH = 32
-MAX_WORKERS = 4  # More would only wait for Python's lock.
 MAX_BYTES = 4 * 2**30  # Of the features that one call returns.
 
 Stimulus = TypeVar("Stimulus")
@@ -51,6 +50,7 @@ class Probe:
         self._taps = Taps(module, tapped, torch.device(device))
         self._stateless = getattr(module, "stateless", False) is True
         on_cpu = self._taps.device.type == "cpu"
+        self._threaded = self._stateless and on_cpu
         self.batch_size = batch_size or (getattr(module, "cpu_batch", 1) if on_cpu else GPU_BATCH)
         self.weights_hash = weights_hash(module)
         code = code_hash(module)
@@ -111,7 +111,7 @@ class Probe:
             ):
                 same = list(group)
                 batches += [same[at : at + self.batch_size] for at in range(0, len(same), self.batch_size)]
-            with self._session(), self._workers() as run_all:
+            with self._session(), threaded_map() if self._threaded else nullcontext(map) as run_all:
                 for batch, features in zip(batches, run_all(compute, batches), strict=True):
                     for index, key in enumerate(batch):
                         found[key] = [features[layer][index] for layer in self.layers]
@@ -199,21 +199,6 @@ class Probe:
         with self._taps.attached(), torch.random.fork_rng(devices=gpus):
             yield
 
-    @contextmanager
-    def _workers(self) -> Iterator[Callable]:
-        """A `map`. Small networks run faster with an image to each core than with all cores on each image."""
-        threads = torch.get_num_threads()
-        workers = min(threads, MAX_WORKERS) if self._stateless and self._taps.device.type == "cpu" else 1
-        if workers == 1:
-            yield map
-            return
-        pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,))
-        try:
-            yield pool.map
-        finally:
-            pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(threads)
-
 
 def list_layers(module: nn.Module, size: int | None = None) -> dict[str, list[tuple[int, ...]]]:
     """The layers that run, in the order they finish, each with its output's shape at each call."""
@@ -231,7 +216,9 @@ def _input_size(module: nn.Module) -> int:
 
 
 def _noise(count: int, size: int) -> Tensor:
-    return torch.rand(count, 3, size, size, generator=torch.Generator().manual_seed(0))
+    """Images that differ in brightness and contrast, as well as pixel by pixel."""
+    noise = torch.rand(count, 3, size, size, generator=torch.Generator().manual_seed(0))
+    return noise * torch.linspace(1, 0.5, count).view(-1, 1, 1, 1)
 
 
 def _shape(_layer: str, output: Tensor) -> torch.Size:

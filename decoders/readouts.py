@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from decoders.cache import content_key, open_cache
+from decoders.threads import torch_threads
 
 FOLDS = 10
 HIDDEN = 128
@@ -93,7 +94,7 @@ def _two_layer(features: np.ndarray, targets: np.ndarray, folds: np.ndarray, see
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, steps)
     x, y = (torch.from_numpy(array).float() for array in (features, targets))
     seen = [np.flatnonzero(folds != fold) for fold in range(FOLDS)]
-    with torch.enable_grad():
+    with torch.enable_grad(), torch_threads(1):
         for _ in range(steps):
             stimuli = torch.from_numpy(np.stack([each[rng.integers(len(each), size=BATCH)] for each in seen]))
             batch: Tensor = x[stimuli, torch.from_numpy(rng.integers(units, size=(FOLDS, BATCH)))]

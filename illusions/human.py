@@ -17,10 +17,10 @@ def published_curve() -> xr.Dataset:
 
 def compare(bias: xr.DataArray, human: xr.DataArray) -> dict[str, float]:
     """The gain (least-squares slope through the origin) and RMSE of a curve, at the people's Δs it spans."""
-    bias = bias.dropna("delta")
-    theirs = human.to_numpy()
-    ours = np.interp(human["delta"], bias["delta"], bias, np.nan, np.nan) if bias.size else theirs * np.nan
-    ours, theirs = ours[~np.isnan(ours)], theirs[~np.isnan(ours)]
+    measured = bias.dropna("delta")
+    spanned = human.sel(delta=slice(*measured["delta"][[0, -1]].to_numpy())) if measured.size else human[:0]
+    theirs = spanned.to_numpy()
     if not theirs.any():
         return {"gain": np.nan, "rmse": np.nan}
+    ours = np.interp(spanned["delta"], measured["delta"], measured)
     return {"gain": ours @ theirs / (theirs @ theirs), "rmse": np.sqrt(np.mean((ours - theirs) ** 2))}

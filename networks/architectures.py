@@ -18,4 +18,4 @@ def build(architecture: Architecture, preprocessing: Preprocessing, seed: int = 
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         network = NETWORKS[architecture.kind](architecture, preprocessing)
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last)

@@ -10,6 +10,7 @@ import sys
 import traceback
 import uuid
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -86,7 +87,7 @@ def _from_timm(name: str) -> nn.Module:
     ):
         raise ValueError(f"timm has no pretrained model '{name}'. Nearest: {nearest(name, known)}.")
     try:
-        module = timm.create_model(name, pretrained=True)
+        module: Any = timm.create_model(name, pretrained=True)
     except (OSError, RuntimeError) as error:
         raise OSError(f"Could not fetch the weights of timm:{name}: {error}") from error
     config = module.pretrained_cfg

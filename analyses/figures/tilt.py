@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
@@ -28,7 +29,7 @@ def tilt_figure(result: xr.Dataset) -> Figure:
     models = list(result["model"].to_numpy()[:MAX_PANELS])
     width, height = _size(len(models))
     figure = new_figure(width + 1.1, height + 0.3)
-    left, right = figure.subfigures(1, 2, width_ratios=[1.1, width])
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[1.1, width])[0]
     for axes, delta in zip(left.subplots(len(EXAMPLES)), EXAMPLES, strict=True):
         axes.imshow(render(Grating(240, 45, 0, delta=delta), 300), cmap="gray", vmin=0, vmax=1)
         axes.set_title(f"Δ = {delta}°")
@@ -45,9 +46,7 @@ def tilt_figure(result: xr.Dataset) -> Figure:
                 index = list(result["control"]).index(name)
                 _curve(axes, controls.sel(control=name), COLOURS[1 + index], name, DASHES[index])
     _label_signs(panels)
-    entries = {
-        label: line for axes in panels for line, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
+    entries = _legend_entries(panels)
     figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=min(len(models) + 1, 4))
     return figure
 
@@ -70,15 +69,15 @@ def family_figure(result: xr.Dataset, name: str) -> Figure:
     models = models_with(result, name)
     width, height = _size(len(models))
     figure = new_figure(width + 1.3, height)
-    panels, values, lines = _panels(figure, models), result[name].to_numpy(), {}
+    panels, values = _panels(figure, models), result[name].to_numpy()
     colours = dict(zip(values, colormaps["viridis"](np.linspace(0, 0.85, len(values))), strict=True))
     for model, axes in zip(models, panels, strict=True):
         _frame(axes, result)
         curves = family(result, name, model)
         for value in curves[name].to_numpy():
             _curve(axes, curves.sel({name: value}), colours[value], f"{value:g}")
-        lines |= {label: line for line, label in zip(*axes.get_legend_handles_labels(), strict=True)}
     _label_signs(panels)
+    lines = _legend_entries(panels)
     lines["people"] = lines.pop(result.attrs["human_source"])
     figure.legend(lines.values(), lines.keys(), loc="outside right center", title=name.replace("_", "\n"))
     return figure
@@ -88,7 +87,7 @@ def layer_figure(result: xr.Dataset) -> Figure:
     """Bias by layer and Δ. The row of an undecodable layer is grey."""
     curves = {model: family(result, "layer", model) for model in models_with(result, "layer")}
     biases = {model: each["bias"].where(each["verdict"] != "undecodable") for model, each in curves.items()}
-    limit = max(1.0, *(float(np.abs(bias).fillna(0).max()) for bias in biases.values()))
+    limit = max(1.0, *(float(abs(bias).fillna(0).max()) for bias in biases.values()))
     rows = [len(bias) for bias in biases.values()]
     figure = new_figure(6.5, 0.6 + sum(0.55 + 0.2 * count for count in rows))
     panels = figure.subplots(len(rows), squeeze=False, height_ratios=rows)[:, 0]
@@ -160,6 +159,10 @@ def _curve(axes: Axes, curve: xr.Dataset, colour: str, label: str, dashes: str =
         marker = "." if curve.sizes["delta"] < 10 else ""
         axes.fill_between(curve["delta"], curve["low"], curve["high"], color=colour, alpha=0.2, linewidth=0)
         axes.plot(curve["delta"], curve["bias"], color=colour, linestyle=dashes, marker=marker, label=label)
+
+
+def _legend_entries(panels: Sequence[Axes]) -> dict[str, Artist]:
+    return {str(line.get_label()): line for axes in panels for line in axes.get_legend_handles_labels()[0]}
 
 
 def _label_signs(panels: Sequence[Axes]) -> None:

@@ -74,11 +74,13 @@ def _group(folded: xr.Dataset) -> xr.Dataset:
     )
     count = each.count("observer").where(lambda count: count > 1)
     mean = each.sum("observer") / count
-    error = np.sqrt(((each - mean) ** 2).sum("observer") / (count - 1) / count)
+    error = (((each - mean) ** 2).sum("observer") / (count - 1) / count) ** 0.5
     windows = Estimate(mean.to_numpy(), error.to_numpy(), (count - 1).to_numpy())
     short = folded["delta"][folded["group_size"] < folded.sizes["observer"]]
     notes = [f"At Δ = {_listed(short)}, observers with no estimate are left out."] if short.size else []
-    return _curve(*(folded[f"group_{name}"] for name in ("bias", "low", "high")), windows, "observers", notes)
+    return _curve(
+        folded["group_bias"], folded["group_low"], folded["group_high"], windows, "observers", notes
+    )
 
 
 def _curve(

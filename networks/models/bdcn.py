@@ -7,9 +7,9 @@ from typing import Literal
 import torch
 from pydantic import PositiveFloat
 from torch import Tensor, nn
-from torch.nn.functional import conv_transpose2d, max_pool2d, pad, relu
+from torch.nn.functional import conv_transpose2d, max_pool2d, relu
 
-from networks.models.network import Network, Preprocessing
+from networks.models.network import Network, Preprocessing, at_least
 from networks.models.vgg import DEPTHS, VGG, WIDTHS, Width, Widths, pool
 from networks.settings import Settings
 
@@ -96,9 +96,7 @@ class BDCN(Network):
     def sides(self, images: Tensor) -> Tensor:
         """The cascades' logits, N×10×H×W: shallow to deep for stages 1 to 5, then deep to shallow."""
         height, width = images.shape[-2:]
-        activity = self.preprocessing(images)
-        if min(height, width) <= 8:  # The fourth pool needs two units.
-            activity = pad(activity, (0, max(9 - width, 0), 0, max(9 - height, 0)), mode="replicate")
+        activity = self.preprocessing(at_least(images, 9))  # The fourth pool needs two units.
         scores = []
         for number, (stride, offset) in enumerate(zip(STRIDES, OFFSETS, strict=True), 1):
             if number > 1:

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, relu
 
 from networks.models.fgru import FGRU, Kernels, instance_norm, orthogonal_conv
-from networks.models.network import Network, Preprocessing
+from networks.models.network import Network, Preprocessing, at_least
 from networks.models.vgg import VGG, WIDTHS, Width, Widths, pool
 from networks.settings import Settings
 
 STAGES = (2, 3, 4, 5)  # The VGG stages that hold a state.
+SMALLEST = 17  # Pixels a side. Instance norm needs more than one unit in the last stage.
 
 
 def _odd(size: int) -> int:
@@ -33,7 +34,7 @@ class GammaNetArchitecture(Settings):
     widths: Widths = WIDTHS
     kernel_sizes: tuple[KernelSize, KernelSize, KernelSize, KernelSize] = (3, 3, 3, 1)  # Stages 2 to 5.
     bottlenecks: tuple[Width, Width, Width] = (64, 16, 8)  # On the way down to stages 2, 3 and 4.
-    timesteps: int = Field(8, ge=1, le=64)
+    timesteps: int = Field(default=8, ge=1, le=64)
     first_state: Literal["zeros", "drive"] = "zeros"
     nu: float = 0.0  # Where ν starts. At 1 a fresh cell passes its drive through, and learns sooner.
 
@@ -86,16 +87,16 @@ class GammaNet(Network):
 
     def forward(self, images: Tensor) -> Tensor:
         [last] = deque(self.activity(images), maxlen=1)
-        return resize(self.readout(last), images)
+        return self._logits(last, images)
 
     def timecourse(self, images: Tensor) -> Tensor:
         """The logits after each timestep, T×N×1×H×W."""
-        return torch.stack([resize(self.readout(each), images) for each in self.activity(images)])
+        return torch.stack([self._logits(each, images) for each in self.activity(images)])
 
     def activity(self, images: Tensor) -> Iterator[Tensor]:
         """What the readout sees after each timestep."""
         # Stages 1 and 2 do not depend on any state, so they run once.
-        stem = self.features.stage(1, self.preprocessing(images))[-1]
+        stem = self.features.stage(1, self.preprocessing(at_least(images, SMALLEST)))[-1]
         stem = self.features.stage(2, pool(stem))[-1]
         kernels = {name: cell.kernels() for name, cell in self.named_modules() if isinstance(cell, FGRU)}
         states: dict[int, Tensor] = {}
@@ -110,6 +111,10 @@ class GammaNet(Network):
                 name = f"top_down{stage}"
                 states[stage] = getattr(self, name)(states[stage], states[stage + 1], kernels[f"{name}.cell"])
             yield self.readout_norm(states[2])
+
+    def _logits(self, activity: Tensor, images: Tensor) -> Tensor:
+        height, width = images.shape[-2:]
+        return resize(self.readout(activity), at_least(images, SMALLEST))[..., :height, :width]
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Compile each cell once, where compiling the whole would unroll every timestep."""

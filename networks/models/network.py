@@ -16,12 +16,18 @@ class Preprocessing(Settings):
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)
     bgr: bool = False
-    size: int = Field(224, ge=32, le=2048)  # The side, in pixels, at which stimuli are drawn.
+    size: int = Field(default=224, ge=32, le=2048)  # The side, in pixels, at which stimuli are drawn.
 
     def __call__(self, images: Tensor) -> Tensor:
         mean, std = (images.new_tensor(values).view(3, 1, 1) for values in (self.mean, self.std))
         ordered = images.flip(1) if self.bgr else images
         return ((ordered - mean) / std).contiguous(memory_format=torch.channels_last)
+
+
+def at_least(images: Tensor, side: int) -> Tensor:
+    """Extend images smaller than `side` down and to the right, by repeating their last pixels."""
+    rows, columns = (max(side - each, 0) for each in images.shape[-2:])
+    return nn.functional.pad(images, (0, columns, 0, rows), mode="replicate") if rows or columns else images
 
 
 class Network(nn.Module):

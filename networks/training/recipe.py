@@ -21,7 +21,7 @@ class Phase(Settings):
     until: Share = 1.0  # The share of the budget at which this phase ends.
     batch: PositiveInt = 1
     accumulate: PositiveInt = 1  # Batches a step.
-    crop: int | None = Field(None, ge=32)  # None takes whole images.
+    crop: int | None = Field(default=None, ge=32)  # None takes whole images.
     timesteps: tuple[PositiveInt, ...] = ()  # Taken in turn in place of a recurrent network's own number.
 
 
@@ -49,13 +49,13 @@ class Recipe(Settings):
     imagenet: bool = False  # Start the backbone from ImageNet VGG16.
     task: ContourSettings = ContourSettings()
     optimiser: Optimiser
-    phases: tuple[Phase, ...] = Field((Phase(),), min_length=1)
+    phases: tuple[Phase, ...] = Field(default=(Phase(),), min_length=1)
     steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None
     validations: PositiveInt = 10  # Spread evenly over the budget.
     patience: PositiveInt | None = None  # Stop after this many validations with no new best.
     mixed_precision: bool | None = None  # None uses bfloat16 where the hardware has it.
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

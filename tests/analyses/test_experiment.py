@@ -29,7 +29,9 @@ def display():
     missing = [tool for tool in ("Xvfb", "xdotool") if not shutil.which(tool)]
     missing += [] if find_spec("psychopy") else ["the people extra"]
     if missing:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {' and '.join(missing)}")
+        (pytest.fail if os.environ.get("ASKEW_REQUIRE_WINDOW") else pytest.skip)(
+            f"needs {' and '.join(missing)}"
+        )
     arguments = f"Xvfb -displayfd 1 -screen 0 {WIDTH}x{HEIGHT}x24 -nolisten tcp -noreset".split()
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:

@@ -20,9 +20,9 @@ class ContourSettings(Settings):
     validation_images: PositiveInt | None = None  # Hold out this many of `val` and train on the rest of it.
     flips: bool = True
     rotations: PositiveInt = 4  # Angles, spread evenly round the circle.
-    scales: tuple[PositiveFloat, ...] = Field((1.0,), min_length=1)
+    scales: tuple[PositiveFloat, ...] = Field(default=(1.0,), min_length=1)
     loss: Literal["balanced", "consensus"] = "balanced"
-    threshold: float = Field(0.5, gt=0, le=1)  # Of the balanced loss.
+    threshold: float = Field(default=0.5, gt=0, le=1)  # Of the balanced loss.
     contour_weight: PositiveFloat = 10.0  # Of the consensus loss.
 
 

@@ -1,0 +1,156 @@
+"""The fGRU and the γ-Net against the paper's equations, written out in float64 NumPy."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from scipy.ndimage import correlate, map_coordinates
+
+from networks.architectures import build
+from networks.models.fgru import FGRU, unpack
+from networks.models.gammanet import GammaNet, GammaNetArchitecture
+from networks.models.network import Preprocessing
+
+TINY = {"widths": (3, 4, 5, 6, 4), "bottlenecks": (3, 2, 2), "timesteps": 3}
+
+
+def relu(x):
+    return np.maximum(x, 0)
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def conv(x, w, b=0.0):
+    maps = [sum(correlate(x[i], w[o, i], mode="constant") for i in range(len(x))) for o in range(len(w))]
+    return np.array(maps) + np.reshape(b, (-1, 1, 1))
+
+
+def norm(x, p, name):
+    standard = (x - x.mean((1, 2), keepdims=True)) / np.sqrt(x.var((1, 2), keepdims=True) + 1e-5)
+    return p[f"{name}.bias"][:, None, None] + p[f"{name}.weight"][:, None, None] * standard
+
+
+def symmetric(pairs, channels):
+    w, pair = np.zeros((channels, channels, *pairs.shape[1:])), iter(pairs)
+    for i in range(channels):
+        for j in range(i + 1):
+            w[i, j] = w[j, i] = next(pair)
+    return w
+
+
+def maxpool(x):
+    x = np.pad(x, ((0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2)), constant_values=-np.inf)
+    return x.reshape(len(x), x.shape[1] // 2, 2, -1, 2).max((2, 4))
+
+
+def resize(x, shape):
+    axes = [(np.arange(new) + 0.5) * old / new - 0.5 for old, new in zip(x.shape[1:], shape, strict=True)]
+    return np.array(
+        [map_coordinates(each, np.meshgrid(*axes, indexing="ij"), order=1, mode="nearest") for each in x]
+    )
+
+
+def fgru(z, h, p):
+    a = conv(h, p["u_a.weight"])
+    m = conv(h, p["u_m.weight"])
+    g_s = sigmoid(norm(a * m, p, "norm_gs"))
+    c_s = norm(conv(h * g_s, symmetric(p["w_s"], len(z))), p, "norm_cs")
+    s = relu(z - relu((p["alpha"] * h + p["mu"]) * c_s))
+    g_f = sigmoid(norm(conv(s, p["u_f.weight"]), p, "norm_gf"))
+    c_f = norm(conv(s, symmetric(p["w_f"], len(z))), p, "norm_cf")
+    candidate = relu(p["nu"] * (c_f + s) + p["omega"] * (c_f * s))
+    return (1 - g_f) * h + g_f * candidate
+
+
+def gammanet(image, p, timesteps, first_state):
+    """Table S1 in its own order, with nothing moved or reused."""
+
+    def under(prefix):
+        return {name.removeprefix(prefix): value for name, value in p.items() if name.startswith(prefix)}
+
+    def layer(x, name):
+        return conv(x, p[f"{name}.weight"], p[f"{name}.bias"])
+
+    image = (image - np.reshape([0.485, 0.456, 0.406], (3, 1, 1))) / np.reshape(
+        [0.229, 0.224, 0.225], (3, 1, 1)
+    )
+    h, outputs = {}, []
+    for _ in range(timesteps):
+        z = image
+        for stage, depth in enumerate((2, 2, 3, 3, 3), 1):
+            for index in range(1, depth + 1):
+                z = relu(layer(z, f"features.conv{stage}_{index}"))
+            if stage > 1:
+                z = h[stage] = fgru(
+                    z, h.get(stage, z * (first_state == "drive")), under(f"horizontal{stage}.")
+                )
+            z = maxpool(z)
+        for stage in (4, 3, 2):
+            name = f"top_down{stage}"
+            above = resize(norm(h[stage + 1], p, f"{name}.norm"), h[stage].shape[1:])
+            above = relu(layer(relu(layer(above, f"{name}.narrow")), f"{name}.widen"))
+            h[stage] = h[stage] + fgru(h[stage], above, under(f"{name}.cell."))
+        outputs.append(layer(resize(norm(h[2], p, "readout_norm"), image.shape[1:]), "readout"))
+    return np.array(outputs)
+
+
+def shaken(module, seed):
+    """In float64, with every parameter moved off its start, so that no term is hidden by a zero."""
+    generator = torch.Generator().manual_seed(seed)
+    for parameter in module.double().requires_grad_(False).parameters():
+        parameter += 0.3 * torch.randn(parameter.shape, generator=generator)
+    return {name: value.numpy() for name, value in module.state_dict().items()}
+
+
+@pytest.mark.parametrize("size", [1, 3, 5])
+def test_the_cell_follows_appendix_a(size):
+    cell = FGRU(4, size, nu=0.5)
+    parameters = shaken(cell, size)
+    drive, state = np.random.default_rng(size).random((2, 2, 4, 7, 9))
+    expected = [fgru(z, h, parameters) for z, h in zip(drive, state, strict=True)]
+    np.testing.assert_allclose(cell(torch.tensor(drive), torch.tensor(state)), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("first_state", ["zeros", "drive"])
+def test_the_network_follows_table_s1_at_every_timestep(first_state):
+    network = build(GammaNetArchitecture(**TINY, first_state=first_state, nu=1), Preprocessing())
+    parameters = shaken(network, 0)
+    image = np.random.default_rng(0).random((3, 37, 50))
+    expected = gammanet(image, parameters, 3, first_state)
+    assert np.abs(np.diff(expected, axis=0)).max((1, 2, 3)).min() > 0.01
+    np.testing.assert_allclose(network.timecourse(torch.tensor(image)[None])[:, 0], expected, atol=1e-8)
+    np.testing.assert_allclose(network(torch.tensor(image)[None])[0], expected[-1], atol=1e-8)
+
+
+def test_a_fresh_cell_starts_as_the_paper_says():
+    cell = FGRU(64, 3, timesteps=8).requires_grad_(False)
+    starts = [
+        each.unique().item() for each in (cell.alpha, cell.omega, cell.mu, cell.nu, cell.norm_cs.weight)
+    ]
+    assert starts == pytest.approx([0.1, 0.1, 0, 0, 0.1])
+    assert torch.equal(cell.norm_gs.bias, -cell.norm_gf.bias)
+    assert 0 <= cell.norm_gf.bias.min() < cell.norm_gf.bias.max() <= math.log(7)
+    gate = cell.u_f.weight.flatten(1)
+    torch.testing.assert_close(gate @ gate.T, torch.eye(64))
+
+
+def test_kernels_are_symmetric_between_channels_and_not_in_space():
+    kernel = unpack(FGRU(5, 3).w_s)
+    assert torch.equal(kernel, kernel.transpose(0, 1))
+    assert not torch.equal(kernel, kernel.flip(2, 3))
+
+
+def test_the_paper_size_network_has_twenty_million_parameters():
+    with torch.device("meta"):
+        assert round(sum(each.numel() for each in GammaNet().parameters()) / 1e6, 1) == 20.4
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (5, 3), (16, 16), (33, 47)])
+def test_the_output_has_the_size_of_any_input(shape):
+    network = build(GammaNetArchitecture(**TINY), Preprocessing())
+    output = network(torch.rand(1, 3, *shape))
+    assert output.shape == (1, 1, *shape)
+    assert output.isfinite().all()
