@@ -39,7 +39,8 @@ def main(
         list[str] | None, Option(metavar="NAME=X,Y", help="Step through one, as in gap=0,10,20. Repeatable.")
     ] = None,
     human: Annotated[
-        list[Path] | None, Option(metavar="TRIALS.csv", help="Compare with your own observers. Repeatable.")
+        list[Path] | None,
+        Option(metavar="TRIALS.csv", help="Your own observers' trials, or psychometric's result.nc."),
     ] = None,
     protocol: Annotated[str, Option(help="paired, or paper for Appendix C's random design.")] = "paired",
     decoder: Annotated[str, Option(help="two-layer or ridge.")] = "two-layer",
@@ -116,20 +117,26 @@ def _assignments(option: str, texts: Sequence[str]) -> dict[str, list[float]]:
 def _own_observers(paths: Sequence[Path]) -> Any:
     from illusions.people.fits import fit_trials
     from illusions.people.reading import read_trials
-    from illusions.people.results import own_curve
+    from illusions.people.results import load_fits, own_curve
 
-    trials = read_trials(paths)
+    if [path.suffix for path in paths] == [".nc"]:
+        return own_curve(load_fits(paths[0]))
+    try:
+        trials = read_trials(paths)
+    except ValueError as error:
+        advice = "To name columns, keys or units, run psychometric and give its result.nc to --human."
+        raise ValueError(f"{error} {advice}") from error
     for note in trials.attrs["notes"]:
         print(note)
     return own_curve(fit_trials(trials))
 
 
 def _list_layers(models: Sequence[str], size: int | None) -> None:
-    from decoders.probe import list_layers
+    from decoders.trial import list_layers
     from networks.loading import load_model
 
     for name in models:
-        layers = list_layers(load_model(name), size)
+        layers = list_layers(load_model(name), size, name)
         rows = [(layer, "×".join(map(str, calls[-1])), str(len(calls))) for layer, calls in layers.items()]
         print_table([f"Layer of {name}", "Output for one image", "Runs"], rows)
 

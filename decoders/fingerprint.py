@@ -1,5 +1,6 @@
 """Telling one module from another by content, whatever it is called."""
 
+import inspect
 import sys
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -25,7 +26,7 @@ def code_hash(module: nn.Module) -> str:
     attributes = [
         (name, type(each).__qualname__, key, _content(value))
         for name, each in module.named_modules()
-        for key, value in [*vars(each).items(), ("forward", type(each).forward)]
+        for key, value in [*vars(each).items(), ("forward", inspect.getattr_static(each, "forward"))]
         if key not in ("_parameters", "_buffers", "training")
     ]
     files = sorted(content_key(path.read_bytes()) for path in paths if path.is_file())

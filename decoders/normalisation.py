@@ -29,7 +29,9 @@ class WholeImageNorms(TorchFunctionMode):
         kwargs = kwargs or {}
         if func is functional.group_norm:
             return self._normalise(args[0], args[1], kwargs)
-        if func is functional.instance_norm and kwargs["use_input_stats"]:
+        # A batch norm without running statistics is an instance norm, given one image at a time.
+        own_statistics = {functional.instance_norm: "use_input_stats", functional.batch_norm: "training"}
+        if func in own_statistics and kwargs[own_statistics[func]]:
             return self._normalise(args[0], args[0].shape[1], kwargs)
         if func is functional.layer_norm and len(args[1]) > 1:
             mean, scale = self._moments(args[0], tuple(range(-len(args[1]), 0)), kwargs["eps"])

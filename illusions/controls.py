@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,18 +11,21 @@ from torch import nn
 
 from illusions.observer import Observer, aligned, relative_change
 from networks.architectures import build
+from networks.loading import load_model
 from networks.models.network import Network
 
-HELD, UNTRAINED, SHUFFLED = "statistics held", "untrained", "shuffled labels"
 DISTANCES = np.arange(10, 121, 10)  # From the unit read to the surround, in pixels of the canvas.
 REACH_CENTRES, REACH_DELTA = 8, 45.0
 
 
-def untrained(module: nn.Module, seed: int) -> nn.Module | None:
-    """The same architecture with fresh weights, or None if some weights have no known starting values."""
+def untrained(model: str | Path | nn.Module, module: nn.Module, seed: int) -> nn.Module | None:
+    """The architecture of `module`, which `model` names, with fresh weights. None if it has no weights."""
     if isinstance(module, Network):
         return build(module.architecture, module.preprocessing, seed)  # type: ignore[arg-type]
-    fresh = copy.deepcopy(module).cpu()
+    try:
+        fresh = (copy.deepcopy(module) if isinstance(model, nn.Module) else load_model(model)).cpu()
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(f"The model cannot be copied ({error}). Give it as FILE.py:FUNCTION.") from error
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(seed)
         for parameter in fresh.parameters():

@@ -16,6 +16,7 @@ from illusions.human import compare
 from illusions.verdicts import WINDOW_LEVEL, WINDOWS, judge, window_signs
 
 FORMAT = 1  # Of a result saved as NetCDF.
+CONTROLS = HELD, UNTRAINED, SHUFFLED = "statistics held", "untrained", "shuffled labels"
 IN_DEGREES = ("bias", "low", "high", "delta", "error", "rmse", "error_by_orientation", "orientation_bin")
 
 

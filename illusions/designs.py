@@ -37,6 +37,10 @@ class Paired:
                 raise ValueError(f"{name} must be from {least} to {most:,}, not {getattr(self, name):,}.")
         for name in self.fixed.keys() - PARAMETERS:
             raise ValueError(f"No stimulus parameter '{name}'. Choose from {', '.join(PARAMETERS)}.")
+        if "surround_phase" in self.fixed and "phase" not in self.fixed:
+            raise ValueError(
+                "surround_phase means nothing while the centre's is random. Fix phase too, as phase=0."
+            )
 
     @property
     def patch(self) -> float:

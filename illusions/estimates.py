@@ -39,6 +39,14 @@ def over_centres(bias: np.ndarray) -> Estimate:
     return with_refits(bias.mean(1), bias.mean(0).var(0, ddof=1) / centres, centres - 1)
 
 
+def over_observers(bias: np.ndarray) -> Estimate:
+    """From observers × conditions, leaving out what is NaN. With one observer there is only a mean."""
+    count = np.isfinite(bias).sum(0)
+    mean = np.nansum(bias, 0) / np.where(count > 0, count, np.nan)
+    df = np.where(count > 1, count - 1, np.nan)
+    return Estimate(mean, np.sqrt(np.nansum((bias - mean) ** 2, 0) / df / count), df)
+
+
 def from_polynomial(delta: np.ndarray, bias: np.ndarray, at: ArrayLike, weights: np.ndarray) -> Estimate:
     """Fit refits × stimuli with a fourth-order polynomial in `delta`, and give `weights @ fit(at)`.
 

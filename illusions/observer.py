@@ -8,8 +8,9 @@ import numpy as np
 import xarray as xr
 from scipy.stats import binned_statistic
 
-from decoders.probe import Features, Probe
+from decoders.probe import Probe
 from decoders.readouts import Decoder, fit_decoder
+from decoders.trial import Features
 from illusions.curves import curve_dataset
 from illusions.designs import DELTAS, Paired
 from stimuli.angles import wrap

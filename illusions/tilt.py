@@ -10,16 +10,19 @@ from pathlib import Path
 import xarray as xr
 from torch import nn
 
-from decoders.probe import Probe, list_layers
+from decoders.probe import Probe, default_layer
 from decoders.readouts import check_readout
-from illusions.controls import HELD, SHUFFLED, UNTRAINED, share_remaining, surround_reach, untrained
-from illusions.curves import FORMAT, as_family, beside_people
+from decoders.trial import list_layers
+from illusions.controls import share_remaining, surround_reach, untrained
+from illusions.curves import FORMAT, HELD, SHUFFLED, UNTRAINED, as_family, beside_people
 from illusions.designs import PROTOCOLS, Paired
 from illusions.human import published_curve
 from illusions.observer import Observer, Progress
 from networks.devices import pick_device
 from networks.loading import load_model
 from stimuli.gratings import check_drawable
+
+UNREPEATABLE = "Its response to one image changes between calls: it keeps state, or makes its own noise."
 
 Model = str | Path | nn.Module
 
@@ -68,21 +71,25 @@ def tilt_curve(
     )
 
     # Every model has its trial run, and every stimulus its check, before any long work.
-    modules, probes = _modules(models), {}
-    for name, module in modules.items():
-        layers = _layers(module, [layer] if isinstance(layer, str) else layer, by_layer, size)
-        probes[name] = make_probe(module, layers, name=name)
+    probes, baselines = {}, {}
+    for name, model in _labelled(models).items():
+        module = model if isinstance(model, nn.Module) else load_model(model)
+        layers = [layer] if isinstance(layer, str) else list(layer) or [default_layer(module)]
+        probe = probes[name] = make_probe(
+            module, layers + (_stages(module, size, name) if by_layer else []), name=name
+        )
         for each in designs:
             for grating in each.training + each.tests:
-                check_drawable(grating, probes[name].size)
+                check_drawable(grating, probe.size)
+        if controls and (fresh := untrained(model, module, seed)) is not None:
+            baselines[name] = make_probe(fresh, layers[:1], name=f"{name}, untrained")
+            if model is module and probe.trial.responsive and not baselines[name].trial.responsive:
+                raise ValueError(f"A copy of {name} ignores its input. Give the model as FILE.py:FUNCTION.")
 
-    curves = {}
-    for name, probe in probes.items():
-        observer = Observer(probe, design, decoder, progress)
-        fresh = untrained(modules[name], seed) if controls else None
-        baseline = None if fresh is None else make_probe(fresh, probe.layers[:1], name=f"{name}, untrained")
-        curves[name] = _measure(observer, sweeps, controls, baseline)
-
+    curves = {
+        name: _measure(Observer(probe, design, decoder, progress), sweeps, controls, baselines.get(name))
+        for name, probe in probes.items()
+    }
     settings = {
         "protocol": protocol,
         "decoder": decoder,
@@ -101,8 +108,11 @@ def _measure(
     probe, layer = observer.probe, observer.probe.layers[0]
     main = observer.curve(layer)
     extras: dict = {"layer_read": layer, "image_size": probe.size, "weights_hash": probe.weights_hash}
+    extras["read_as"] = probe.trial.read_as[layer]
+    if not probe.trial.repeatable:
+        extras["note"] = f"{UNREPEATABLE}\n{main['note'].item()}".strip()
     families: dict[str, dict] = {"control": {}}
-    if probe.normalises:
+    if probe.trial.normalises:
         families["control"][HELD] = observer.curve(layer, held=True)
         extras["share_remaining"] = share_remaining(main, families["control"][HELD])
     if baseline:
@@ -112,7 +122,7 @@ def _measure(
         extras["reach"] = surround_reach(observer, layer)
     if len(probe.layers) > 1:
         families["layer"] = {
-            each: observer.curve(each).assign(depth=probe.depths[each]) for each in probe.layers
+            each: observer.curve(each).assign(depth=probe.trial.depths[each]) for each in probe.layers
         }
     if probe.every_call:
         families["timestep"] = {
@@ -128,7 +138,7 @@ def _measure(
     return main.assign(extras)
 
 
-def _modules(models: Model | Sequence[Model] | Mapping[str, Model]) -> dict[str, nn.Module]:
+def _labelled(models: Model | Sequence[Model] | Mapping[str, Model]) -> Mapping[str, Model]:
     if isinstance(models, Model):
         models = [models]
     if not isinstance(models, Mapping):
@@ -138,15 +148,12 @@ def _modules(models: Model | Sequence[Model] | Mapping[str, Model]) -> dict[str,
         models = dict(zip(labels, models, strict=True))
     if not models:
         raise ValueError("Name at least one model.")
-    return {
-        label: each if isinstance(each, nn.Module) else load_model(each) for label, each in models.items()
-    }
+    return models
 
 
-def _layers(module: nn.Module, named: Sequence[str], by_layer: bool, size: int | None) -> Sequence[str]:
-    if not by_layer:
-        return named
-    stages = getattr(module, "stage_layers", None) or [
-        name for name in list_layers(module, size) if "." not in name
-    ]
-    return [*(named or [getattr(module, "default_layer", "output")]), *stages]
+def _stages(module: nn.Module, size: int | None, name: str) -> list[str]:
+    """The module's own list, or else its outermost layers that run."""
+    if stages := getattr(module, "stage_layers", None):
+        return list(stages)
+    layers = list_layers(module, size, name)
+    return [each for each in layers if not any(each.startswith(f"{outer}.") for outer in layers)]

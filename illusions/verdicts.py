@@ -34,7 +34,7 @@ def judge(
     if not reached:
         return "out of reach", "The surround does not change the features read. Try a deeper layer."
     signs = window_signs(windows)
-    note = " ".join(
+    note = "\n".join(
         _unknown(name, mean, error, unit)
         for name, sign, mean, error in zip(WINDOWS, signs, windows.mean, windows.error, strict=True)
         if sign == "unknown"

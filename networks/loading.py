@@ -1,18 +1,13 @@
 """The one way to name a model: a shipped name, a checkpoint, `timm:NAME` or `FILE.py:FUNCTION`.
 
-A module may say more about itself through attributes: `input_size`, the side at which it wants stimuli;
+A module may say more about itself through attributes: `stimulus_size`, the side at which it wants stimuli;
 `default_layer` and `stage_layers`, where to read it; and `stateless`, true if its forward pass keeps
 nothing and draws no noise, so that it can run in threads.
 """
 
-import importlib.util
-import sys
-import traceback
-import uuid
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
 
 from networks.catalogue import MODELS, WEIGHTS, nearest
@@ -20,6 +15,7 @@ from networks.checkpoints import load_checkpoint
 from networks.models.circuit import Circuit
 from networks.models.energy import Energy
 from networks.models.network import Preprocessing
+from networks.user_code import load_user_model
 
 REFERENCES = {"circuit": Circuit, "energy": Energy}
 
@@ -35,7 +31,7 @@ def load_model(name: str | Path) -> nn.Module:
     if name.startswith("timm:"):
         return _from_timm(name.removeprefix("timm:"))
     if file.lower().endswith(".py"):
-        return _from_source(Path(file).expanduser(), function)
+        return load_user_model(Path(file).expanduser(), function)
     path = Path(name).expanduser()
     if path.suffix.lower() == ".py":
         raise ValueError(f"Name the function that returns the model too, as {name}:FUNCTION.")
@@ -45,35 +41,6 @@ def load_model(name: str | Path) -> nn.Module:
         f"No model or checkpoint file '{name}'. Nearest: {nearest(name, MODELS)}. "
         "Others are named timm:NAME or FILE.py:FUNCTION."
     )
-
-
-def _from_source(path: Path, function: str) -> nn.Module:
-    if not path.is_file():
-        raise FileNotFoundError(f"The model file {path} does not exist.")
-    path = path.resolve()
-    spec = importlib.util.spec_from_file_location(f"{path.stem}_{uuid.uuid4().hex}", path)
-    assert spec is not None
-    source = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # So that it can import the files beside it.
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)  # Weights left random are the same in every run.
-            # Compiled afresh: Python's bytecode cache misses an edit made within the same second.
-            exec(compile(path.read_bytes(), path, "exec"), vars(source))
-            module = getattr(source, function)() if hasattr(source, function) else None
-    except Exception as error:
-        lines = [
-            each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == str(path)
-        ]
-        where = f" at line {lines[-1]}" if lines else ""
-        raise ValueError(f"{path.name}:{function} failed{where}: {type(error).__name__}: {error}") from error
-    if not hasattr(source, function):
-        names = (name for name, value in vars(source).items() if callable(value))
-        raise ValueError(f"No function '{function}' in {path.name}. Nearest: {nearest(function, names)}.")
-    if not isinstance(module, nn.Module):
-        raise ValueError(f"{path.name}:{function} must return an nn.Module, not {type(module).__name__}.")
-    return module
 
 
 def _from_timm(name: str) -> nn.Module:
@@ -94,7 +61,7 @@ def _from_timm(name: str) -> nn.Module:
     preprocessing = Preprocessing(mean=config["mean"], std=config["std"], size=config["input_size"][-1])
     # A hook, where a wrapper would change the names of the layers.
     module.register_forward_pre_hook(lambda _, inputs: preprocessing(inputs[0]))
-    module.preprocessing, module.input_size, module.stateless = preprocessing, preprocessing.size, True
+    module.preprocessing, module.stimulus_size, module.stateless = preprocessing, preprocessing.size, True
     if stages := [stage["module"] for stage in getattr(module, "feature_info", ())]:
         module.stage_layers, module.default_layer = stages, stages[len(stages) // 2]
     return module.eval()

@@ -19,7 +19,7 @@ def orientation_in(images, mask):
 class Planted(nn.Module):
     """Sees the centre pushed from the surround by `first`·sin 2Δ + `second`·sin 4Δ degrees."""
 
-    input_size = 160
+    stimulus_size = 160
 
     def __init__(self, first=0.0, second=0.0, noise=0.0):
         super().__init__()
@@ -43,7 +43,7 @@ def repelled():
 class Filters(nn.Module):
     """Rectified, oriented 3×3 filters, then optionally one instance norm."""
 
-    input_size = 96
+    stimulus_size = 96
 
     def __init__(self, norm=None):
         super().__init__()

@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -12,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
 from analyses.figures.style import COLOURS, new_figure
-from illusions.curves import family, models_with
+from illusions.curves import CONTROLS, family, models_with
 from illusions.verdicts import WINDOWS
 from stimuli.gratings import Grating, render
 
@@ -28,7 +29,7 @@ def tilt_figure(result: xr.Dataset) -> Figure:
     """Example stimuli, then each model's curve with its 95% band and its controls."""
     models = list(result["model"].to_numpy()[:MAX_PANELS])
     width, height = _size(len(models))
-    figure = new_figure(width + 1.1, height + 0.3)
+    figure = new_figure(width + 1.1, height + (0.3 if len(models) > 2 else 0.6))
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[1.1, width])[0]
     for axes, delta in zip(left.subplots(len(EXAMPLES)), EXAMPLES, strict=True):
         axes.imshow(render(Grating(240, 45, 0, delta=delta), 300), cmap="gray", vmin=0, vmax=1)
@@ -39,15 +40,21 @@ def tilt_figure(result: xr.Dataset) -> Figure:
         curve = result.sel(model=model)
         _frame(axes, result)
         axes.set_title(f"{axes.get_title()}\n{curve['verdict'].item()}")
-        _curve(axes, curve, COLOURS[0], "measured, with 95% interval")
+        _curve(axes, curve, COLOURS[0], "measured, 95% interval")
         if model in models_with(result, "control"):
             controls = family(result, "control", model)
             for name in controls["control"].to_numpy():
-                index = list(result["control"]).index(name)
+                index = CONTROLS.index(name)
                 _curve(axes, controls.sel(control=name), COLOURS[1 + index], name, DASHES[index])
     _label_signs(panels)
     entries = _legend_entries(panels)
-    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=min(len(models) + 1, 4))
+    figure.legend(
+        entries.values(),
+        entries.keys(),
+        loc="outside lower center",
+        ncols=min(len(models) + 1, 4),
+        fontsize=8,
+    )
     return figure
 
 
@@ -156,8 +163,10 @@ def _frame(axes: Axes, result: xr.Dataset) -> None:
 def _curve(axes: Axes, curve: xr.Dataset, colour: str, label: str, dashes: str = "-") -> None:
     if curve["verdict"] != "undecodable":  # Its bias is noise, and would set the scale.
         curve = curve[["bias", "low", "high"]].dropna("delta", subset=["bias"])
-        marker = "." if curve.sizes["delta"] < 10 else ""
-        axes.fill_between(curve["delta"], curve["low"], curve["high"], color=colour, alpha=0.2, linewidth=0)
+        sparse = curve.sizes["delta"] < 10
+        interval = axes.vlines if sparse else partial(axes.fill_between, linewidth=0)
+        interval(curve["delta"], curve["low"], curve["high"], color=colour, alpha=0.6 if sparse else 0.2)
+        marker = "." if sparse else ""
         axes.plot(curve["delta"], curve["bias"], color=colour, linestyle=dashes, marker=marker, label=label)
 
 

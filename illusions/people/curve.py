@@ -2,8 +2,8 @@
 
 import numpy as np
 import xarray as xr
-from scipy import stats
 
+from illusions.estimates import over_observers
 from illusions.people.fits import CONFIDENCE, interval
 
 
@@ -33,14 +33,12 @@ def fold(fits: xr.Dataset) -> xr.Dataset:
     flag = plus["flag"].where(plus["psv"].isnull(), minus["flag"]).where(bias.isnull(), "").astype(str)
 
     size = bias.count("observer")
-    mean = bias.sum("observer") / size.where(size > 0)
-    df = (size - 1).where(size > 1)
-    error = np.sqrt(((bias - mean) ** 2).sum("observer") / df / size)
-    margin = error * stats.t.ppf((1 + CONFIDENCE) / 2, df)
+    estimate = over_observers(bias.to_numpy())
+    group_low, group_high = (size.copy(data=bound) for bound in estimate.interval(CONFIDENCE))
     group = {
-        "group_bias": mean,
-        "group_low": (mean - margin).where(size != 1, low.sum("observer")),
-        "group_high": (mean + margin).where(size != 1, high.sum("observer")),
+        "group_bias": size.copy(data=estimate.mean),
+        "group_low": group_low.where(size != 1, low.sum("observer")),
+        "group_high": group_high.where(size != 1, high.sum("observer")),
         "group_size": size,
     }
     each = {"bias": bias, "low": low, "high": high, "flag": flag, "bias_samples": samples}

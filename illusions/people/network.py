@@ -48,6 +48,7 @@ class NetworkParticipant:
             )
         self.settings = {
             "weights": probe.weights_hash,
+            "source": getattr(module, "source_hash", None),
             "model": name,
             "layer": self._layer,
             "noise": noise,

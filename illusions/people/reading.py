@@ -1,6 +1,7 @@
 """Reading trials: this project's tables, PsychoPy's own, and any other with named columns."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from illusions.people.procedures import MISSED
+from illusions.people.record import recorded_condition
 from illusions.people.responses import as_code, interpret
 from stimuli.angles import wrap
 from stimuli.tables import Table, column_key, is_blank, read_table
@@ -66,8 +68,32 @@ def read_trials(paths: Path | str | Sequence[Path | str], layout: Layout | None 
         tables.append(table)
         notes += [f"{file}: {note}" for note in own_notes]
     trials = pd.concat(tables, ignore_index=True)
-    trials.attrs["notes"] = notes
+    trials.attrs["notes"] = notes + _pooling_notes(files, tables)
     return trials
+
+
+def _pooling_notes(files: Sequence[Path], tables: Sequence[pd.DataFrame]) -> list[str]:
+    """An observer's trials are pooled over files, unless our own records show different stimuli."""
+    found: dict[str, list[Path]] = {}
+    for file, table in zip(files, tables, strict=True):
+        for observer in table["observer"].unique():
+            found.setdefault(observer, []).append(file)
+    notes = []
+    for observer, own in found.items():
+        shown = [each for file in own if (each := recorded_condition(file)) is not None]
+        if any(each != shown[0] for each in shown):
+            raise ValueError(
+                f"{observer} was tested under different conditions in {', '.join(map(str, own))}. "
+                "Fit each condition by itself."
+            )
+        if len(own) > 1:
+            notes.append(f"The trials of {observer} are pooled over {len(own)} files.")
+    spellings = Counter(observer.casefold() for observer in found)
+    if alike := [observer for observer in found if spellings[observer.casefold()] > 1]:
+        notes.append(
+            f"These names differ only in letter case, and count as different observers: {', '.join(alike)}."
+        )
+    return notes
 
 
 def _read(path: Path, layout: Layout, unnamed: str) -> tuple[pd.DataFrame, list[str]]:
@@ -167,6 +193,8 @@ def _angles(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     orientation = wrap(orientation).round(6)
     if np.median(np.abs(orientation)) > 45:
         raise ValueError(f"The centres in {table.path} are far from 0°. Measure both angles from vertical.")
+    if len(np.unique(wrap(delta + orientation).round(2))) < len(np.unique(delta.round(2))) / 2:
+        raise ValueError(f"In {table.path}, delta moves with the centre's tilt. Measure it from vertical.")
     return np.where(np.abs(delta) <= 90, delta, wrap(delta)).round(6) + 0.0, orientation
 
 

@@ -39,6 +39,18 @@ def claim(folder: Path, settings: Mapping[str, Any]) -> Iterator[Table]:
         lock.release()
 
 
+def recorded_condition(trials: Path) -> Any:
+    """What the observer was shown, if `trials` is one of our runs with its settings beside it."""
+    if trials.name != TRIALS or not (trials.parent / SETTINGS).is_file():
+        return None
+    match json.loads((trials.parent / SETTINGS).read_bytes()):
+        case {"responder": {"degrees": degrees, "presentation": {"duration": duration}}}:
+            return degrees, duration  # The same on any monitor.
+        case {"design": {"stimulus": stimulus}, "responder": responder}:
+            return stimulus, responder
+    return None
+
+
 def append(folder: Path, row: Mapping[str, Any]) -> None:
     """Return once the trial is on disk."""
     with (folder / TRIALS).open("ab") as file:

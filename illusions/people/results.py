@@ -1,12 +1,13 @@
 """Psychometric fits as tilt curves with verdicts, in the form that `tilt_curve` gives for models."""
 
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
 from illusions.curves import FORMAT, beside_people, curve_dataset
-from illusions.estimates import Estimate
+from illusions.estimates import Estimate, over_observers
 from illusions.human import published_curve
 from illusions.people.curve import fold
 from illusions.people.fits import FLAGS
@@ -46,8 +47,7 @@ def tilt_result(fits: xr.Dataset) -> xr.Dataset:
     curves |= {
         name: _observer(folded.sel(observer=name, drop=True)) for name in fits["observer"].to_numpy().tolist()
     }
-    kept = fits.drop_vars("psv_samples")
-    kept = kept.rename({name: f"fit_{name}" for name in [*kept.data_vars, "delta"]})
+    kept = fits.rename({name: f"fit_{name}" for name in [*fits.data_vars, "delta"]})
     result = beside_people(curves, published_curve()).assign(kept.data_vars)
     return result.assign_attrs(
         format=FORMAT,
@@ -55,6 +55,14 @@ def tilt_result(fits: xr.Dataset) -> xr.Dataset:
         seed=fits.attrs["seed"],
         bootstrap_samples=fits.sizes["sample"],
     )
+
+
+def load_fits(path: Path) -> xr.Dataset:
+    """The fits kept in a saved `tilt_result`."""
+    result = xr.load_dataset(path, engine="h5netcdf")
+    if not (kept := [str(name) for name in result.data_vars if str(name).startswith("fit_")]):
+        raise ValueError(f"{path} holds no psychometric fits. Give a result.nc that psychometric wrote.")
+    return result[kept].rename({name: name.removeprefix("fit_") for name in [*kept, "fit_delta"]})
 
 
 def _observer(folded: xr.Dataset) -> xr.Dataset:
@@ -69,13 +77,7 @@ def _observer(folded: xr.Dataset) -> xr.Dataset:
 
 
 def _group(folded: xr.Dataset) -> xr.Dataset:
-    each = xr.DataArray(
-        _in_windows(folded["bias"].transpose("observer", "delta")), dims=("observer", "window")
-    )
-    count = each.count("observer").where(lambda count: count > 1)
-    mean = each.sum("observer") / count
-    error = (((each - mean) ** 2).sum("observer") / (count - 1) / count) ** 0.5
-    windows = Estimate(mean.to_numpy(), error.to_numpy(), (count - 1).to_numpy())
+    windows = over_observers(_in_windows(folded["bias"].transpose("observer", "delta")))
     short = folded["delta"][folded["group_size"] < folded.sizes["observer"]]
     notes = [f"At Δ = {_listed(short)}, observers with no estimate are left out."] if short.size else []
     return _curve(
@@ -89,7 +91,7 @@ def _curve(
     curve = curve_dataset(
         bias["delta"].to_numpy(), bias.to_numpy(), (low.to_numpy(), high.to_numpy()), windows, unit=unit
     )
-    return curve.assign(note=" ".join([*notes, curve["note"].item()]).strip())
+    return curve.assign(note="\n".join([*notes, curve["note"].item()]).strip())
 
 
 def _in_windows(bias: xr.DataArray) -> np.ndarray:

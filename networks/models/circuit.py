@@ -78,7 +78,7 @@ class Circuit(nn.Module):
 
     stateless = True
     cpu_batch = 8  # One image's arrays are so small that Python would take most of the time.
-    input_size = 192
+    stimulus_size = 192
     stage_layers = ("hypercolumns",)
 
     def __init__(self, span: float = 18.0, concentration: float = 3.0) -> None:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
 ORIENTATIONS = 12
-WAVELENGTHS = (8.0, 13.0, 21.0)  # Pixels. At `input_size` they span the stimuli's.
+WAVELENGTHS = (8.0, 13.0, 21.0)  # Pixels. At `stimulus_size` they span the stimuli's.
 WIDTH = 0.4  # The envelope's deviation in wavelengths: a bandwidth of about 1.5 octaves.
 STRIDE = 8
 
@@ -16,7 +16,7 @@ class Energy(nn.Module):
     """The null. Each channel is one orientation's amplitude, pooled over scales and nothing else."""
 
     stateless = True
-    input_size = 129
+    stimulus_size = 129
     filters: Tensor
 
     def __init__(self) -> None:

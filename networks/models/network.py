@@ -44,7 +44,7 @@ class Network(nn.Module):
         self.provenance: dict[str, Any] = {}
 
     @property
-    def input_size(self) -> int:
+    def stimulus_size(self) -> int:
         return self.preprocessing.size
 
     def supervised(self, images: Tensor) -> list[tuple[float, Tensor]]:

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -7,7 +8,7 @@ import pytest
 from illusions.people.fits import fit_trials
 from illusions.people.procedures import Design
 from illusions.people.reading import Layout, read_trials
-from illusions.people.results import own_curve, tilt_result
+from illusions.people.results import load_fits, own_curve, tilt_result
 from illusions.people.run import run_trials
 from illusions.people.simulated import SimulatedObserver
 
@@ -34,6 +35,8 @@ def test_a_network_and_simulated_observers_are_drawn_together_and_never_averaged
     curve = pd.read_csv(tmp_path / "fits" / "curve.csv", index_col=["model", "delta"])
     assert curve.loc["model-net", "bias"].to_dict() == pytest.approx({20: 1.29, 40: 1.97}, abs=0.5)
     assert "<b>" not in (tmp_path / "fits" / "report.html").read_text()
+    group = own_curve(load_fits(tmp_path / "fits" / "result.nc"))["bias"].to_numpy()
+    assert group == pytest.approx(curve.loc["all 3 simulated observers", "bias"].to_numpy(), abs=1e-3)
 
 
 def test_an_illusion_beyond_the_range_tested_is_flagged_and_not_estimated():
@@ -41,6 +44,23 @@ def test_an_illusion_beyond_the_range_tested_is_flagged_and_not_estimated():
     assert result["bias"].isnull()
     assert result["verdict"] == "inconclusive"
     assert "edge of the tilts" in result["note"].item()
+
+
+def test_one_observers_runs_are_pooled_only_under_one_condition(tmp_path):
+    for folder, gap in {"a": 0, "b": 0, "c": 5}.items():
+        design = Design(trials=2, stimulus=replace(Design().stimulus, gap=gap), seed=ord(folder))
+        run_trials(design, SimulatedObserver(), "S01", tmp_path / folder)
+    a, b, c = (tmp_path / folder / "trials.csv" for folder in "abc")
+    assert "The trials of S01 are pooled over 2 files." in read_trials([a, b]).attrs["notes"]
+    with pytest.raises(ValueError, match="S01 was tested under different conditions"):
+        read_trials([a, c])
+
+
+def test_a_delta_measured_from_the_centre_is_refused(tmp_path):
+    trials = simulated("simulated-1", 2)
+    trials.assign(delta=trials["delta"] - trials["orientation"]).to_csv(tmp_path / "relative.csv")
+    with pytest.raises(ValueError, match="Measure it from vertical"):
+        read_trials(tmp_path / "relative.csv")
 
 
 def test_a_model_never_stands_in_for_people():

@@ -1,3 +1,4 @@
+# ruff: noqa: NPY002
 import sqlite3
 
 import numpy as np
@@ -5,8 +6,9 @@ import pytest
 import torch
 from torch import nn
 
-from decoders.probe import Probe, list_layers
+from decoders.probe import Probe
 from decoders.threads import torch_threads
+from decoders.trial import list_layers
 
 SIZE = 32
 
@@ -84,6 +86,39 @@ def test_the_centre_unit_is_found_in_any_layout(layout, count):
     np.testing.assert_allclose(features, expected[:, None, None], rtol=1e-6)
 
 
+def test_a_plane_is_one_channel_and_a_pooled_token_is_a_vector():
+    assert read(Apply(lambda images: images[:, 0]))[0].tolist() == [[[pixel(1)]]]
+    assert read(Apply(lambda images: images[:, :1, :8].flatten(2))).shape == (3, 1, 1, 256)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_and_a_model_that_overrides_train_can_be_read():
+    class Frozen(nn.Sequential):
+        def train(self, mode=True):
+            super().train(False)
+
+    conv = nn.Conv2d(3, 2, 1)
+    traced = torch.jit.trace(conv, torch.rand(1, 3, SIZE, SIZE))
+    for model in (traced, Frozen(traced)):
+        np.testing.assert_allclose(read(model), read(conv), atol=1e-6)
+        assert list(list_layers(model, SIZE)) == ["output"]
+
+
+def test_a_model_that_keeps_state_is_noticed_and_never_cached():
+    class Leaky(nn.Module):
+        state = 0.0
+
+        def forward(self, images):
+            counts.append(1)
+            self.state = images + self.state / 2
+            return self.state
+
+    read(Leaky())
+    probe, counts.total = Probe(Leaky(), size=SIZE), 0
+    probe.read([1, 2, 3], draw)
+    assert (probe.trial.repeatable, counts.total) == (False, 3)
+
+
 def test_a_patch_is_centred():
     features = read(nn.Identity(), stimuli=[1], options={"patch": 1 / 8})[0, 0, :, 0]
     np.testing.assert_array_equal(features, draw(1, SIZE)[14:19, 14:19].ravel())
@@ -116,8 +151,13 @@ def test_a_model_in_training_mode_is_read_in_evaluation_mode_and_left_alone():
 
 @pytest.mark.parametrize(
     "function",
-    [lambda x: x - x.mean(), lambda x: x + torch.randn_like(x), lambda x: x.view(1, 3, SIZE, SIZE)],
-    ids=["mixes the batch", "noisy", "takes one image"],
+    [
+        lambda x: x - x.mean(),
+        lambda x: x + torch.randn_like(x),
+        lambda x: x + np.random.rand(),
+        lambda x: x.view(1, 3, SIZE, SIZE),
+    ],
+    ids=["mixes the batch", "noisy", "numpy noise", "takes one image"],
 )
 def test_batch_mates_never_matter(function, monkeypatch, tmp_path):
     alone = read(Apply(function), stimuli=[2], batch_size=1)
@@ -174,12 +214,19 @@ def test_a_damaged_entry_is_computed_again(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "norm", [nn.InstanceNorm2d(3, affine=True), nn.GroupNorm(1, 3), nn.LayerNorm([3, SIZE, SIZE])], ids=type
+    "norm",
+    [
+        nn.InstanceNorm2d(3, affine=True),
+        nn.GroupNorm(1, 3),
+        nn.BatchNorm2d(3, track_running_stats=False),
+        nn.LayerNorm([3, SIZE, SIZE]),
+    ],
+    ids=type,
 )
 def test_held_statistics_are_the_partners(norm):
     nn.init.constant_(norm.weight, 2), nn.init.constant_(norm.bias, 0.5)
     model = nn.Sequential(norm)
-    assert Probe(model, size=SIZE).normalises
+    assert Probe(model, size=SIZE).trial.normalises
     held = read(model, stimuli=[1, 2], options={"held_at": [2, 2]})[:, 0, 0, 0]
     partner = draw(2, SIZE)
     expected = 0.5 + 2 * (np.array([pixel(1), pixel(2)]) - partner.mean()) / np.sqrt(partner.var() + 1e-5)
@@ -187,7 +234,7 @@ def test_held_statistics_are_the_partners(norm):
 
 
 def test_norms_that_do_not_span_the_image_are_not_held():
-    assert not Probe(nn.Sequential(nn.BatchNorm2d(3), nn.LayerNorm(SIZE)), size=SIZE).normalises
+    assert not Probe(nn.Sequential(nn.BatchNorm2d(3), nn.LayerNorm(SIZE)), size=SIZE).trial.normalises
 
 
 @pytest.mark.parametrize(
@@ -201,7 +248,8 @@ def test_norms_that_do_not_span_the_image_are_not_held():
         (nn.Conv2d(1, 1, 1), "output", "failed on RGB images of 1×3×32×32"),
         (Apply(lambda images: images / 0), "output", "NaN or infinity"),
         (Apply(lambda images: "text"), "output", "returns no tensor"),
-        (Apply(lambda images: images.flatten(0, 1)), "output", "not a vector, tokens or a map"),
+        (Apply(lambda images: images.flatten(0, 1)), "output", "not a batch of one vector"),
+        (Apply(lambda images: images.mean() * torch.ones(len(images), 8, 256)), "output", "which axes"),
     ],
 )
 def test_the_trial_run_names_what_is_wrong(model, layer, message):

@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,7 +32,7 @@ def saved(network, tmp_path):
 
 def test_a_checkpoint_carries_its_architecture_and_preprocessing(network, saved):
     loaded = load_model(saved)
-    assert (loaded.architecture, loaded.input_size) == (network.architecture, 64)
+    assert (loaded.architecture, loaded.stimulus_size) == (network.architecture, 64)
     assert torch.equal(loaded(IMAGES), network(IMAGES))
 
 
@@ -102,3 +103,18 @@ def test_a_wrong_name_gets_its_cause(name, message, tmp_path, monkeypatch):
     Path("mine.py").write_text("def build(): return 3\ndef broken(): return 1 / 0\n")
     with pytest.raises((ValueError, OSError), match=message):
         load_model(name)
+
+
+def test_each_model_file_gets_the_neighbours_beside_it(tmp_path):
+    def load(folder, width):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "networks.py").write_text(f"WIDTH = {width}")
+        (tmp_path / folder / "a.py").write_text(
+            "import torch, networks\nf = lambda: torch.nn.Linear(1, networks.WIDTH)"
+        )
+        return load_model(f"{tmp_path / folder / 'a.py'}:f")
+
+    models = [load("one", 2), load("two", 3), load("one", 40)]
+    assert [each.out_features for each in models] == [2, 3, 40]
+    assert len({each.source_hash for each in models}) == 3
+    assert sys.modules["networks.loading"].load_model is load_model

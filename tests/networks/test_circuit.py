@@ -39,7 +39,9 @@ def test_ideal_input_gives_the_curve_of_an_independent_rebuild(delta, bias):
 @pytest.mark.parametrize("model", [Circuit, Energy])
 @pytest.mark.parametrize("orientation", [-70, 0, 25])
 def test_channels_are_tuned_to_clockwise_orientations(model, orientation):
-    image = torch.from_numpy(render(Grating(200, 50, orientation, 40), model.input_size)).expand(1, 3, -1, -1)
+    image = torch.from_numpy(render(Grating(200, 50, orientation, 40), model.stimulus_size)).expand(
+        1, 3, -1, -1
+    )
     output = model()(image)[0]
     centre = output[:, output.shape[1] // 2, output.shape[2] // 2]
     assert population_vector(centre.numpy()) == pytest.approx(orientation, abs=1)
