@@ -59,6 +59,8 @@ def stack(curves: Mapping[Any, xr.Dataset], dimension: str) -> xr.Dataset:
     for name, variable in merged.data_vars.items():
         if variable.dtype == object:
             merged[name] = variable.fillna("").astype(str)
+        elif all(name in each and each[name].dtype == int and not each[name].dims for each in curves.values()):
+            merged[name] = variable.astype(int)
     order = {dimension: list(curves)} | {
         name: list(pd.unique(np.concatenate([each[name] for each in curves.values() if name in each.dims])))
         for name in ("window", "control", "layer")

@@ -1,8 +1,8 @@
 """The one way to name a model: a shipped name, a checkpoint, `timm:NAME` or `FILE.py:FUNCTION`.
 
 A module may say more about itself through attributes: `stimulus_size`, the side at which it wants stimuli;
-`default_layer` and `stage_layers`, where to read it; and `stateless`, true if its forward pass keeps
-nothing and draws no noise, so that it can run in threads.
+`default_layer` and `stage_layers`, where to read it; `cpu_batch`, the images a pass that suit it on a CPU;
+and `stateless`, true if its forward pass keeps nothing and draws no noise, so that it can run in threads.
 """
 
 from pathlib import Path
