@@ -1,0 +1,94 @@
+"""A same-size convolution by whichever algorithm is fastest. They agree to rounding."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn.functional import conv2d, pad
+
+Convolution = Callable[[Tensor], Tensor]
+
+# F(4×4, 3×3) of Lavin & Gray 2016: the transforms of a tile, of a kernel, and back.
+B_T = [
+    [4, 0, -5, 0, 1, 0],
+    [0, -4, -4, 1, 1, 0],
+    [0, 4, -4, -1, 1, 0],
+    [0, -2, -1, 2, 1, 0],
+    [0, 2, -1, -2, 1, 0],
+    [0, 4, 0, -5, 0, 1],
+]
+G = [
+    [1 / 4, 0, 0],
+    [-1 / 6, -1 / 6, -1 / 6],
+    [-1 / 6, 1 / 6, -1 / 6],
+    [1 / 24, 1 / 12, 1 / 6],
+    [1 / 24, -1 / 12, 1 / 6],
+    [0, 0, 1],
+]
+A_T = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
+FOURIER_TILE = 32
+
+
+def convolution(kernel: Tensor) -> Convolution:
+    """Prepare a kernel that will be applied several times, with zero padding."""
+    size = kernel.shape[-1]
+    # A GPU and bfloat16 have hardware for the direct sum, and too few bits for the others.
+    if kernel.is_cpu and not torch.is_autocast_enabled("cpu"):
+        if 7 <= size <= 21:
+            return _fourier(kernel)
+        if size == 3 and min(kernel.shape[:2]) >= 128:
+            return _winograd(kernel)
+    return partial(conv2d, weight=kernel, padding=size // 2)
+
+
+def _winograd(kernel: Tensor) -> Convolution:
+    """A quarter of the multiplications."""
+    b, g, a = (torch.kron(*[kernel.new_tensor(each)] * 2) for each in (B_T, G, A_T))
+    weights = (g @ kernel.permute(2, 3, 1, 0).reshape(9, -1)).view(36, kernel.shape[1], -1)
+
+    def on_tiles(tiles: Tensor) -> Tensor:
+        products = (b @ tiles.reshape(36, -1)).view(36, -1, kernel.shape[1]) @ weights
+        return a @ products.flatten(1)
+
+    return partial(_tiled, on_tiles, 6, 3)
+
+
+def _fourier(kernel: Tensor) -> Convolution:
+    """Overlap-save. On tiles this small, a transform is fastest as a product of matrices."""
+    side, (outputs, inputs, size, _) = FOURIER_TILE, kernel.shape
+    step, half = side - size + 1, side // 2 + 1
+    full = torch.fft.fft(torch.eye(side, dtype=kernel.dtype))
+    # Rows hold each frequency's real part, then its imaginary part.
+    down = torch.view_as_real(full[:half]).permute(0, 2, 1).flatten(0, 1)
+    twice = kernel.new_tensor([1] + [2] * (half - 2) + [1]).repeat_interleave(2)
+    up = (down * twice[:, None]).T[:step] / side**2
+    across = _as_real(full).permute(2, 0, 3, 1).flatten(2).flatten(0, 1)
+    back = across.T.unflatten(0, (2, side))[:, :step].flatten(0, 1)
+    spectrum = torch.einsum("uy,vx,oiyx->uvoi", full[:half, :size], full[:, :size], kernel.to(full.dtype))
+    weights = _as_real(spectrum.conj()).permute(2, 3, 1, 5, 0, 4).reshape(half * side, 2 * inputs, 2 * outputs)
+
+    def on_tiles(tiles: Tensor) -> Tensor:
+        spectra = across @ (down @ tiles.reshape(side, -1)).view(half, 2 * side, -1)
+        spectra = spectra.view(half * side, 2, -1, inputs).transpose(1, 2).flatten(2)
+        products = (spectra @ weights).unflatten(2, (2, outputs)).transpose(1, 2).reshape(half, 2 * side, -1)
+        return up @ (back @ products).view(2 * half, -1)
+
+    return partial(_tiled, on_tiles, side, size)
+
+
+def _as_real(factors: Tensor) -> Tensor:
+    """Complex factors as real 2×2 matrices, on two new first axes."""
+    return torch.stack([torch.stack([factors.real, -factors.imag]), torch.stack([factors.imag, factors.real])])
+
+
+def _tiled(on_tiles: Convolution, side: int, size: int, activity: Tensor) -> Tensor:
+    """`on_tiles` takes overlapping tiles, side×side×…×channels, and gives the part of each that is whole."""
+    count, _, height, width = activity.shape
+    step, margin = side - size + 1, size // 2
+    padded = pad(activity.movedim(1, -1), (0, 0, margin, margin + -width % step, margin, margin + -height % step))
+    tiles = padded.unfold(1, side, step).unfold(2, side, step).permute(4, 5, 0, 1, 2, 3)
+    rows, columns = tiles.shape[3:5]
+    done = on_tiles(tiles).view(step, step, count, rows, columns, -1).permute(2, 3, 0, 4, 1, 5)
+    joined = done.reshape(count, rows * step, columns * step, -1)
+    return joined[:, :height, :width].contiguous().movedim(-1, 1)
