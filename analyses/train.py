@@ -41,14 +41,14 @@ def main(
 
     from analyses.figures.learning_curve import learning_curve
     from networks.checkpoints import save_checkpoint
-    from networks.tasks.contours.task import ContourTask
+    from networks.tasks.loading import load_task
     from networks.training.loop import train
     from networks.training.recipe import load_recipe
 
     keep_freed_memory()
     changes = {} if steps is None and minutes is None else {"steps": steps, "minutes": minutes}
     settings = load_recipe(recipe, **changes | ({} if seed is None else {"seed": seed}))
-    task = ContourTask(data, settings.task)
+    task = load_task(data, settings.task)
     output = Output(out, "train", {"recipe": settings.model_dump(), "data": task.digest}, FILES, overwrite)
     output.write_json("recipe.json", settings.model_dump(mode="json"))
     with progress_bars() as progress:

@@ -8,9 +8,14 @@ from pydantic import Field
 from networks.models.bdcn import BDCN, BDCNArchitecture
 from networks.models.gammanet import GammaNet, GammaNetArchitecture
 from networks.models.network import Network, Preprocessing
+from networks.models.unet import UNet, UNetArchitecture
+from networks.models.vesicle import Vesicle, VesicleArchitecture
 
-Architecture = Annotated[GammaNetArchitecture | BDCNArchitecture, Field(discriminator="kind")]
-NETWORKS: dict[str, type[Network]] = {"gammanet": GammaNet, "bdcn": BDCN}
+Architecture = Annotated[
+    GammaNetArchitecture | BDCNArchitecture | UNetArchitecture | VesicleArchitecture,
+    Field(discriminator="kind"),
+]
+NETWORKS: dict[str, type[Network]] = {"gammanet": GammaNet, "bdcn": BDCN, "unet": UNet, "vesicle": Vesicle}
 
 
 def build(architecture: Architecture, preprocessing: Preprocessing, seed: int = 0) -> Network:

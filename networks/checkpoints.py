@@ -16,6 +16,7 @@ from networks.architectures import Architecture, build
 from networks.atomic import atomic
 from networks.models.bdcn import RELEASED_PREPROCESSING, BDCNArchitecture, from_released_names
 from networks.models.network import Network, Preprocessing
+from networks.models.vgg import imagenet_backbone
 from networks.settings import Settings
 
 FORMAT = 1
@@ -79,10 +80,10 @@ def load_checkpoint(path: Path | str) -> Network:
     network = build(header.architecture, header.preprocessing)
     network.provenance = header.provenance
     if header.imagenet_sha256:
-        network.features.load_imagenet()
-        if digest(network.features.state_dict()) != header.imagenet_sha256:
+        backbone = imagenet_backbone(network)
+        if digest(backbone.state_dict()) != header.imagenet_sha256:
             raise ValueError(f"The VGG16 weights fetched are not those that {path} was trained on.")
-        state |= network.features.state_dict(prefix="features.")
+        state |= backbone.state_dict(prefix="features.")
     return _filled(network, state, path)
 
 

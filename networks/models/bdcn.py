@@ -84,7 +84,7 @@ class BDCN(Network):
             else:
                 nn.init.normal_(parameter, std=plan.head_std)
         nn.init.constant_(self.fuse.weight, 0.08)
-        self.features = VGG(plan.widths, last_dilation=2)
+        self.features = VGG(plan.widths, self.preprocessing.channels, last_dilation=2)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.fuse(self.sides(images))

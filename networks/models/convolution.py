@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from torch import Tensor
-from torch.nn.functional import conv2d, pad
+from torch import Tensor, nn
+from torch.nn.functional import conv2d, fold, pad
 
 Convolution = Callable[[Tensor], Tensor]
 
@@ -28,18 +28,44 @@ G = [
 ]
 A_T = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
 FOURIER_TILE = 32
+SMALL_MAP = 512  # Pixels, under which preparing a kernel for one use costs more than it saves.
+
+
+class Conv(nn.Conv2d):
+    """With a stride of 1 and zero padding that keeps the size."""
+
+    def __init__(self, inputs: int, outputs: int, size: int, bias: bool = True, dilation: int = 1) -> None:
+        super().__init__(inputs, outputs, size, padding=dilation * (size // 2), dilation=dilation, bias=bias)
+
+    def forward(self, activity: Tensor) -> Tensor:
+        worthwhile = self.out_channels == 1 or activity.shape[2] * activity.shape[3] >= SMALL_MAP
+        if not (worthwhile and self.dilation == (1, 1) and (faster := _faster(self.weight))):
+            return super().forward(activity)
+        return faster(activity) if self.bias is None else faster(activity) + self.bias[:, None, None]
 
 
 def convolution(kernel: Tensor) -> Convolution:
-    """Prepare a kernel that will be applied several times, with zero padding."""
-    size = kernel.shape[-1]
+    """Prepare a kernel that will be applied several times."""
+    return _faster(kernel) or partial(conv2d, weight=kernel, padding=kernel.shape[-1] // 2)
+
+
+def _faster(kernel: Tensor) -> Convolution | None:
+    outputs, inputs, size, _ = kernel.shape
     # A GPU and bfloat16 have hardware for the direct sum, and too few bits for the others.
-    if kernel.is_cpu and not torch.is_autocast_enabled("cpu"):
-        if 7 <= size <= 21:
-            return _fourier(kernel)
-        if size == 3 and min(kernel.shape[:2]) >= 128:
-            return _winograd(kernel)
-    return partial(conv2d, weight=kernel, padding=size // 2)
+    if size == 1 or not kernel.is_cpu or torch.is_autocast_enabled("cpu"):
+        return None
+    if outputs == 1:
+        return partial(_scattered, kernel)
+    if size == 3 and min(outputs, inputs) >= 128:
+        return _winograd(kernel)
+    return _fourier(kernel) if 7 <= size <= 21 else None
+
+
+def _scattered(kernel: Tensor, activity: Tensor) -> Tensor:
+    """One output would leave vector lanes idle. Compute each tap as a channel, and add them shifted."""
+    size = kernel.shape[-1]
+    taps = kernel.flip(2, 3).flatten(2).mT.expand(len(activity), -1, -1) @ activity.flatten(2)
+    return fold(taps, activity.shape[2:], size, padding=size // 2)
 
 
 def _winograd(kernel: Tensor) -> Convolution:
@@ -63,7 +89,7 @@ def _fourier(kernel: Tensor) -> Convolution:
     down = torch.view_as_real(full[:half]).permute(0, 2, 1).flatten(0, 1)
     twice = kernel.new_tensor([1] + [2] * (half - 2) + [1]).repeat_interleave(2)
     up = (down * twice[:, None]).T[:step] / side**2
-    across = _as_real(full).permute(2, 0, 3, 1).flatten(2).flatten(0, 1)
+    across = _as_real(full).permute(2, 0, 1, 3).flatten(2).flatten(0, 1)
     back = across.T.unflatten(0, (2, side))[:, :step].flatten(0, 1)
     spectrum = torch.einsum("uy,vx,oiyx->uvoi", full[:half, :size], full[:, :size], kernel.to(full.dtype))
     weights = _as_real(spectrum.conj()).permute(2, 3, 1, 5, 0, 4).reshape(half * side, 2 * inputs, 2 * outputs)

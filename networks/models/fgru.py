@@ -1,23 +1,33 @@
 """The feedback gated recurrent unit (Linsley, Kim, Ashok & Serre 2020, Appendix A)."""
 
 import math
+from typing import Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, relu
+from torch.nn.functional import relu
 
-Kernels = tuple[Tensor, Tensor]
+from networks.models.convolution import Conv, Convolution, convolution
+from networks.models.norms import NORMS
+from networks.settings import Settings
 
-
-def instance_norm(channels: int, scale: float = 1.0) -> nn.GroupNorm:
-    """Instance norm as one group a channel, which unlike nn.InstanceNorm2d keeps channels last."""
-    norm = nn.GroupNorm(channels, channels)
-    nn.init.constant_(norm.weight, scale)
-    return norm
+Connections = tuple[Convolution, Convolution]
 
 
-def orthogonal_conv(inputs: int, outputs: int, size: int, bias: bool = False) -> nn.Conv2d:
-    conv = nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=bias)
+class CellSettings(Settings):
+    """The defaults are the paper's. Turning off the last four makes lesions."""
+
+    timesteps: int = Field(default=8, ge=1, le=64)
+    nu: float = 0.0  # Where ν starts. At 1 a fresh cell passes its drive through, and learns sooner.
+    rectified: bool = True
+    additive: bool = True  # μ and ν.
+    multiplicative: bool = True  # α and ω.
+    norm: Literal["image", "pixel"] = "image"
+
+
+def orthogonal_conv(inputs: int, outputs: int, size: int, bias: bool = False) -> Conv:
+    conv = Conv(inputs, outputs, size, bias)
     nn.init.orthogonal_(conv.weight)
     return conv
 
@@ -42,8 +52,10 @@ class FGRU(nn.Module):
     A horizontal cell's state is its own last output. A top-down cell's is the layer above.
     """
 
-    def __init__(self, channels: int, size: int, timesteps: int = 8, nu: float = 0.0) -> None:
+    def __init__(self, channels: int, size: int, plan: CellSettings | None = None) -> None:
         super().__init__()
+        plan = plan or CellSettings()
+        self.rectified = plan.rectified
         self.u_a = orthogonal_conv(channels, channels, 1)
         self.u_m = orthogonal_conv(channels, 1, 3)
         self.u_f = orthogonal_conv(channels, channels, 1)
@@ -51,28 +63,31 @@ class FGRU(nn.Module):
             nn.Parameter(pack(nn.init.orthogonal_(torch.empty(channels, channels, size, size))))
             for _ in range(2)
         )
-        self.alpha, self.mu, self.nu, self.omega = (
-            nn.Parameter(torch.full((channels, 1, 1), start)) for start in (0.1, 0.0, nu, 0.1)
-        )
+        self.alpha, self.omega = (_gain(channels, 0.1, plan.multiplicative) for _ in range(2))
+        self.mu, self.nu = (_gain(channels, start, plan.additive) for start in (0.0, plan.nu))
         self.norm_gs, self.norm_cs, self.norm_gf, self.norm_cf = (
-            instance_norm(channels, scale=0.1) for _ in range(4)
+            NORMS[plan.norm](channels, scale=0.1) for _ in range(4)
         )
         # Chronos initialisation. It is the norms' own bias, since a norm cancels any bias before it.
-        chronos = torch.empty(channels).uniform_(1, max(timesteps - 1, 1)).log()
+        chronos = torch.empty(channels).uniform_(1, max(plan.timesteps - 1, 1)).log()
         self.norm_gs.bias.data, self.norm_gf.bias.data = -chronos, chronos
 
-    def kernels(self) -> Kernels:
-        """W^S and W^F, for a caller to build once and pass in at every timestep."""
-        return unpack(self.w_s), unpack(self.w_f)
+    def connections(self) -> Connections:
+        """Convolution with W^S and with W^F, for a caller to prepare once and pass in at every timestep."""
+        return convolution(unpack(self.w_s)), convolution(unpack(self.w_f))
 
-    def forward(self, drive: Tensor, state: Tensor, kernels: Kernels | None = None) -> Tensor:
+    def forward(self, drive: Tensor, state: Tensor, connections: Connections | None = None) -> Tensor:
         """Advance one timestep."""
-        w_s, w_f = kernels or self.kernels()
-        padding = w_s.shape[-1] // 2
+        w_s, w_f = connections or self.connections()
+        rectify = relu if self.rectified else torch.positive
         gate = torch.sigmoid(self.norm_gs(self.u_a(state) * self.u_m(state)))
-        suppression = self.norm_cs(conv2d(state * gate, w_s, padding=padding))
-        suppressed = relu(drive - relu((self.alpha * state + self.mu) * suppression))
+        suppression = self.norm_cs(w_s(state * gate))
+        suppressed = rectify(drive - rectify((self.alpha * state + self.mu) * suppression))
         update = torch.sigmoid(self.norm_gf(self.u_f(suppressed)))
-        facilitation = self.norm_cf(conv2d(suppressed, w_f, padding=padding))
-        candidate = relu(self.nu * (facilitation + suppressed) + self.omega * facilitation * suppressed)
+        facilitation = self.norm_cf(w_f(suppressed))
+        candidate = rectify(self.nu * (facilitation + suppressed) + self.omega * facilitation * suppressed)
         return torch.lerp(state.to(candidate.dtype), candidate, update.to(candidate.dtype))
+
+
+def _gain(channels: int, start: float, present: bool) -> Tensor | float:
+    return nn.Parameter(torch.full((channels, 1, 1), start)) if present else 0.0

@@ -1,20 +1,30 @@
-"""The γ-Net for contours (Linsley, Kim, Ashok & Serre 2020, Algorithm 1 and Table S1)."""
+"""The γ-Net (Linsley, Kim, Ashok & Serre 2020, Algorithm 1): for contours, for membranes, and lesioned."""
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import torch
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 from torch import Tensor, nn
-from torch.nn.functional import interpolate, relu
 
-from networks.models.fgru import FGRU, Kernels, instance_norm, orthogonal_conv
+from networks.models.convolution import Conv
+from networks.models.fgru import FGRU, CellSettings, Connections
 from networks.models.network import Network, Preprocessing, at_least
-from networks.models.vgg import VGG, WIDTHS, Width, Widths, pool
-from networks.settings import Settings
+from networks.models.norms import NORMS
+from networks.models.pathways import (
+    BottleneckTopDown,
+    GatedPathway,
+    GatedTopDown,
+    Memory,
+    TopDown,
+    VGGPathway,
+    resize,
+)
+from networks.models.vgg import WIDTHS, Width, Widths, pool
 
-STAGES = (2, 3, 4, 5)  # The VGG stages that hold a state.
+FIRST_STAGE = {"vgg": 2, "gated": 1}  # The first that holds a state, and the one that is read out.
+CELLS = (FGRU, TopDown)
 SMALLEST = 17  # Pixels a side. Instance norm needs more than one unit in the last stage.
 
 
@@ -27,63 +37,77 @@ def _odd(size: int) -> int:
 KernelSize = Annotated[int, Field(ge=1, le=31), AfterValidator(_odd)]
 
 
-class GammaNetArchitecture(Settings):
-    """The defaults are the paper's."""
+class GammaNetArchitecture(CellSettings):
+    """The defaults are Table S1. Table S2 has the `gated` pathway."""
 
     kind: Literal["gammanet"] = "gammanet"
+    pathway: Literal["vgg", "gated"] = "vgg"
     widths: Widths = WIDTHS
-    kernel_sizes: tuple[KernelSize, KernelSize, KernelSize, KernelSize] = (3, 3, 3, 1)  # Stages 2 to 5.
-    bottlenecks: tuple[Width, Width, Width] = (64, 16, 8)  # On the way down to stages 2, 3 and 4.
-    timesteps: int = Field(default=8, ge=1, le=64)
+    # Horizontal, one a stage from the first that holds a state. Deeper stages than are listed are left out.
+    kernel_sizes: tuple[KernelSize, ...] = Field(default=(3, 3, 3, 1), min_length=1)
+    bottlenecks: tuple[Width, Width, Width] = (64, 16, 8)  # On the way down to VGG's stages 2, 3 and 4.
     first_state: Literal["zeros", "drive"] = "zeros"
-    nu: float = 0.0  # Where ν starts. At 1 a fresh cell passes its drive through, and learns sooner.
+    tied: bool = True  # Whether every timestep has the same weights.
 
+    @property
+    def stages(self) -> range:
+        return range(FIRST_STAGE[self.pathway], FIRST_STAGE[self.pathway] + len(self.kernel_sizes))
 
-def resize(activity: Tensor, like: Tensor) -> Tensor:
-    return interpolate(activity, like.shape[-2:], mode="bilinear")
-
-
-class TopDown(nn.Module):
-    """Register the state above with the one below, and let it suppress and facilitate that one."""
-
-    def __init__(self, above: int, bottleneck: int, cell: FGRU) -> None:
-        super().__init__()
-        self.norm = instance_norm(above)
-        self.narrow = orthogonal_conv(above, bottleneck, 1, bias=True)
-        self.widen = orthogonal_conv(bottleneck, cell.u_a.in_channels, 1, bias=True)
-        self.cell = cell
-
-    def forward(self, below: Tensor, above: Tensor, kernels: Kernels) -> Tensor:
-        # A 1×1 convolution commutes with resizing, and is cheaper before it.
-        feedback = relu(self.widen(relu(resize(self.narrow(self.norm(above)), below))))
-        return below + self.cell(below, feedback, kernels)
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.stages[-1] > len(self.widths):
+            raise ValueError("kernel_sizes lists more stages than the pathway has")
+        return self
 
 
 class GammaNet(Network):
-    """VGG with a horizontal fGRU after stages 2 to 5, and top-down fGRUs between them.
+    """A feedforward pathway with a horizontal fGRU after each stage, and top-down fGRUs between them.
 
-    Each timestep passes once through `horizontal2` to `horizontal5`, `top_down4` to `top_down2`, and
-    `readout_norm`. The output of `top_downN` is the state that stage N keeps.
+    Each timestep passes up through every `horizontalN`, down through every `top_downN`, whose output is
+    the state that stage N keeps, and through `readout_norm`.
     """
 
+    architecture: GammaNetArchitecture
+    features: VGGPathway | GatedPathway
     default_layer = "readout_norm"
-    stage_layers = ("conv2_2", "horizontal2", "horizontal3", "horizontal4", "horizontal5", "top_down2")
 
     def __init__(
         self, architecture: GammaNetArchitecture | None = None, preprocessing: Preprocessing | None = None
     ) -> None:
         plan = architecture or GammaNetArchitecture()
         super().__init__(plan, preprocessing or Preprocessing())
-        self.timesteps, self.first_state = plan.timesteps, plan.first_state
-        self.features = VGG(plan.widths)
+        self.timesteps, first = plan.timesteps, plan.stages[0]
+        self._add_timestep(self)
+        self.untied = nn.ModuleList(nn.Module() for _ in range(0 if plan.tied else plan.timesteps - 1))
+        for later in self.untied:
+            self._add_timestep(later)
+            for name in self.features.stem_layers:
+                delattr(later.features, name)
+        self.readout_norm = NORMS[plan.norm](plan.widths[first - 1])
+        self.readout = Conv(plan.widths[first - 1], 1, 1 if plan.pathway == "vgg" else 5)
+        self.stage_layers = (
+            self.features.stem_layers[-1],
+            *(f"horizontal{stage}" for stage in plan.stages),
+            *([f"top_down{first}"] if len(plan.stages) > 1 else []),
+        )
+        if not plan.tied:  # A name that ends as several layers' do would be ambiguous.
+            self.stage_layers = (f"features.{self.features.stem_layers[-1]}",)
+
+    def _add_timestep(self, owner: nn.Module) -> None:
+        """Give `owner` the weights of one timestep."""
+        plan, vgg = self.architecture, self.architecture.pathway == "vgg"
         width = dict(enumerate(plan.widths, 1))
-        for stage, size in zip(STAGES, plan.kernel_sizes, strict=True):
-            self.add_module(f"horizontal{stage}", FGRU(width[stage], size, plan.timesteps, plan.nu))
-        for stage, bottleneck in zip(STAGES[:-1], plan.bottlenecks, strict=True):
-            cell = FGRU(width[stage], 1, plan.timesteps, plan.nu)
-            self.add_module(f"top_down{stage}", TopDown(width[stage + 1], bottleneck, cell))
-        self.readout_norm = instance_norm(width[2])
-        self.readout = nn.Conv2d(width[2], 1, 1)
+        pathway = VGGPathway if vgg else GatedPathway
+        owner.features = pathway(plan.widths[: plan.stages[-1]], self.preprocessing.channels)
+        for stage, size in zip(plan.stages, plan.kernel_sizes, strict=True):
+            owner.add_module(f"horizontal{stage}", FGRU(width[stage], size, plan))
+        for stage in plan.stages[:-1]:
+            link = (
+                BottleneckTopDown(width[stage + 1], plan.bottlenecks[stage - 2], width[stage], plan)
+                if vgg
+                else GatedTopDown(width[stage + 1], width[stage], stage, plan)
+            )
+            owner.add_module(f"top_down{stage}", link)
 
     def forward(self, images: Tensor) -> Tensor:
         [last] = deque(self.activity(images), maxlen=1)
@@ -95,22 +119,26 @@ class GammaNet(Network):
 
     def activity(self, images: Tensor) -> Iterator[Tensor]:
         """What the readout sees after each timestep."""
-        # Stages 1 and 2 do not depend on any state, so they run once.
-        stem = self.features.stage(1, self.preprocessing(at_least(images, SMALLEST)))[-1]
-        stem = self.features.stage(2, pool(stem))[-1]
-        kernels = {name: cell.kernels() for name, cell in self.named_modules() if isinstance(cell, FGRU)}
+        plan, first = self.architecture, self.architecture.stages[0]
+        stem = self.features.stem(self.preprocessing(at_least(images, SMALLEST)))  # It depends on no state.
         states: dict[int, Tensor] = {}
-        for _ in range(self.timesteps):
-            for stage in STAGES:
-                drive = stem if stage == 2 else self.features.stage(stage, pool(states[stage - 1]))[-1]
+        memory: Memory = {}
+        connections: dict[str, Connections] = {}
+        for step in range(self.timesteps):
+            weights: Any = self.untied[step - 1] if step and self.untied else self
+            if step == 0 or self.untied:
+                cells = ((name, each) for name, each in weights.named_children() if isinstance(each, CELLS))
+                connections = {name: each.connections() for name, each in cells}
+            for stage in plan.stages:
+                drive = weights.features.drive(stage, stem if stage == first else pool(states[stage - 1]), memory)
                 if stage not in states:
-                    states[stage] = drive.clone() if self.first_state == "drive" else torch.zeros_like(drive)
+                    states[stage] = drive.clone() if plan.first_state == "drive" else torch.zeros_like(drive)
                 name = f"horizontal{stage}"
-                states[stage] = getattr(self, name)(drive, states[stage], kernels[name])
-            for stage in reversed(STAGES[:-1]):
+                states[stage] = getattr(weights, name)(drive, states[stage], connections[name])
+            for stage in reversed(plan.stages[:-1]):
                 name = f"top_down{stage}"
-                states[stage] = getattr(self, name)(states[stage], states[stage + 1], kernels[f"{name}.cell"])
-            yield self.readout_norm(states[2])
+                states[stage] = getattr(weights, name)(states[stage], states[stage + 1], connections[name], memory)
+            yield self.readout_norm(states[first])
 
     def _logits(self, activity: Tensor, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
@@ -119,5 +147,5 @@ class GammaNet(Network):
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Compile each cell once, where compiling the whole would unroll every timestep."""
         for child in self.children():
-            if isinstance(child, FGRU | TopDown):
+            if isinstance(child, CELLS):
                 child.compile(*args, **kwargs)

@@ -4,11 +4,11 @@ import hashlib
 import math
 import pickle
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,18 +19,12 @@ from networks.atomic import atomic
 from networks.devices import has_bfloat16, pick_device
 from networks.models.gammanet import GammaNet
 from networks.models.network import Network
+from networks.models.vgg import imagenet_backbone
+from networks.tasks.protocol import Task
 from networks.training.optimisers import make_optimisers
 from networks.training.recipe import Recipe
 
 SAVE_SECONDS = 30
-
-
-class Task(Protocol):
-    digest: str  # Of the data, so that a run never resumes on other data.
-
-    def batch(self, rng: np.random.Generator, size: int, crop: int | None) -> tuple[Tensor, Tensor]: ...
-    def validation(self) -> Iterable[tuple[Tensor, Tensor]]: ...
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor: ...
 
 
 @dataclass
@@ -42,6 +36,7 @@ class History:
     losses: list[float] = field(default_factory=list)  # One a step since the last validation.
     log: list[dict[str, float]] = field(default_factory=list)  # One row a validation.
     best: dict[str, Tensor] = field(default_factory=dict)
+    calibration: dict[str, Any] | None = None
 
     def best_row(self) -> int:
         return int(np.argmin([row["validation_loss"] for row in self.log]))
@@ -80,7 +75,12 @@ def train(
             saved = time.monotonic()
         if progress:
             progress("Training", int(1000 * run.share), 1000)
-    return run.best_network()
+    network = run.best_network()
+    if run.history.calibration is None:
+        run.history.calibration = task.calibrate(network.to(run.device))
+        run.save(path)
+    network.provenance |= run.history.calibration
+    return network.cpu()
 
 
 class Run:
@@ -90,7 +90,7 @@ class Run:
         self.recipe, self.task, self.device = recipe, task, device
         self.network = build(recipe.architecture, recipe.preprocessing, recipe.seed)
         if recipe.imagenet:
-            self.network.features.load_imagenet()
+            imagenet_backbone(self.network)
         self.network.to(device)
         if compile:
             self.network.compile(dynamic=False)
@@ -187,6 +187,6 @@ class Run:
     @contextmanager
     def _running(self, compiled: bool, timesteps: int | None = None) -> Iterator[None]:
         if isinstance(self.network, GammaNet):
-            self.network.timesteps = timesteps or self.network.architecture.timesteps  # type: ignore[attr-defined]
+            self.network.timesteps = timesteps or self.network.architecture.timesteps
         with torch.compiler.set_stance("default" if compiled else "force_eager"):
             yield

@@ -1,5 +1,6 @@
 """Adam, SGD or Muon, with a rate for each kind of parameter."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -31,7 +32,7 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            for weight in group["params"]:
+            for weight in (each for each in group["params"] if each.grad is not None):
                 state = self.state[weight]
                 momentum = state.setdefault("momentum", torch.zeros_like(weight)).lerp_(weight.grad, 0.1)
                 direction = weight.grad.lerp(momentum, 0.9)
@@ -48,6 +49,7 @@ def make_optimisers(network: Network, settings: Optimiser) -> list[torch.optim.O
     groups = defaultdict(list)
     for name, parameter in network.named_parameters():
         is_kernel = (parameter.ndim == 4 and len(parameter) > 2) or name.endswith(("w_s", "w_f"))
+        is_kernel &= parameter.numel() <= (settings.largest_kernel or math.inf)
         rate = settings.rate if is_kernel else settings.vector_rate or settings.rate
         if name.startswith("features.") and settings.backbone_rate is not None:
             rate = settings.backbone_rate
@@ -66,4 +68,4 @@ def make_optimisers(network: Network, settings: Optimiser) -> list[torch.optim.O
         return [torch.optim.SGD(kernels + vectors, momentum=0.9)]
     if settings.kind == "muon":
         return [Muon(kernels), torch.optim.AdamW(vectors, fused=True)]
-    return [torch.optim.AdamW(kernels + vectors)]
+    return [torch.optim.AdamW(kernels + vectors, fused=True)]

@@ -11,6 +11,7 @@ from networks.catalogue import RECIPES, nearest, recipe_names
 from networks.models.network import Preprocessing
 from networks.settings import Settings
 from networks.tasks.contours.task import ContourSettings
+from networks.tasks.loading import TaskSettings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -30,6 +31,7 @@ class Optimiser(Settings):
     rate: PositiveFloat
     backbone_rate: NonNegativeFloat | None = None  # None is `rate`, and 0 freezes the backbone.
     vector_rate: PositiveFloat | None = None  # For biases, gains and one-channel kernels. None is `rate`.
+    largest_kernel: PositiveInt | None = None  # Larger ones go with the vectors. Muon is slow on them.
     weight_decay: NonNegativeFloat = 0.0
     clip: PositiveFloat | None = None  # The largest gradient norm.
     warmup: Share = 0.0
@@ -47,7 +49,7 @@ class Recipe(Settings):
     architecture: Architecture
     preprocessing: Preprocessing = Preprocessing()
     imagenet: bool = False  # Start the backbone from ImageNet VGG16.
-    task: ContourSettings = ContourSettings()
+    task: TaskSettings = ContourSettings()
     optimiser: Optimiser
     phases: tuple[Phase, ...] = Field(default=(Phase(),), min_length=1)
     steps: PositiveInt | None = None
@@ -66,7 +68,15 @@ class Recipe(Settings):
             raise ValueError("the phases' `until` must rise, and end at 1")
         if self.optimiser.backbone_rate == 0 and not self.imagenet:
             raise ValueError("a frozen backbone needs imagenet = true")
+        if (self.architecture.kind == "vesicle") != (self.task.kind == "synapses"):
+            raise ValueError("the synapses task and the vesicle architecture only go with each other")
         return self
+
+    def changed(self, **changes: Any) -> "Recipe":
+        """A copy with other values. A dict changes only its own keys, as in `task={"flips": False}`."""
+        values = self.model_dump()
+        merged = {key: values[key] | new if isinstance(new, dict) else new for key, new in changes.items()}
+        return self.parse(values | merged, "the changed recipe")
 
     def share(self, step: int, seconds: float) -> float:
         """How much of the budget is spent: of the steps or of the minutes, whichever is more."""

@@ -1,9 +1,12 @@
 """BSDS500 as officially laid out, and its augmentation."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 from scipy import ndimage
+from torch import Tensor
 
 from networks.images import find_images, read_rgb
 from networks.tasks.contours.maps import read_truth
@@ -54,9 +57,15 @@ def transform(example: np.ndarray, angle: float, scale: float, flip: bool) -> np
     return np.dstack(planes)
 
 
-def random_crop(example: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
-    height, width = example.shape[:2]
+def random_crop(shape: Sequence[int], side: int, rng: np.random.Generator) -> tuple[slice, slice]:
+    height, width = shape[:2]
     if side > min(height, width):
         raise ValueError(f"The recipe's crop of {side} pixels does not fit an image of {height}×{width}.")
     top, left = rng.integers(height - side + 1), rng.integers(width - side + 1)
-    return example[top : top + side, left : left + side]
+    return slice(top, top + side), slice(left, left + side)
+
+
+def as_tensors(examples: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
+    """Inputs and targets, from examples whose last plane is the target."""
+    batch = torch.from_numpy(np.stack(examples)).permute(0, 3, 1, 2)
+    return batch[:, :-1], batch[:, -1:]

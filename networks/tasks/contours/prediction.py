@@ -14,8 +14,8 @@ MAX_PIXELS = 1_000_000
 
 
 def check_predictor(model: nn.Module, name: str = "The model", timecourse: bool = False) -> Network:
-    if not isinstance(model, Network):
-        raise ValueError(f"{name} does not draw contours. Use a γ-Net or a BDCN.")
+    if not isinstance(model, Network) or model.task != "contours":
+        raise ValueError(f"{name} does not draw contours. Use a network that was trained to.")
     if timecourse and not isinstance(model, GammaNet):
         raise ValueError(f"{name} has no timesteps. Only a γ-Net does.")
     return model

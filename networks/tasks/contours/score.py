@@ -93,7 +93,7 @@ class Benchmark:
                 label,
             )
 
-        return self._score(names, load, progress)
+        return self.score_each(names, load, progress)
 
     def score_files(
         self, predictions: str | Path, truth: str | Path, progress: Progress | None = None
@@ -106,14 +106,16 @@ class Benchmark:
             map_file, truth_file = files[index]
             return read_map(map_file), read_truth(truth_file), str(map_file)
 
-        return self._score(list(pairs), load, progress)
+        return self.score_each(list(pairs), load, progress)
 
-    def _score(
+    def score_each(
         self,
         names: Sequence[str],
         load: Callable[[int], tuple[np.ndarray, np.ndarray, str]],
-        progress: Progress | None,
+        progress: Progress | None = None,
     ) -> Score:
+        """`load(index)` gives an image's strengths, its boundaries, and what to call it in an error."""
+
         def score_one(index: int) -> tuple[np.ndarray, bool]:
             strengths, boundaries, label = load(index)
             check_pair(strengths, boundaries, label)
@@ -125,7 +127,7 @@ class Benchmark:
             for result in pool.map(score_one, range(len(names))):
                 results.append(result)
                 if progress:
-                    progress("Scoring contours", len(results), len(names))
+                    progress("Scoring", len(results), len(names))
         counts, thin = zip(*results, strict=True)
         return Score(names, self.levels, np.stack(counts), all(thin))
 

@@ -1,23 +1,29 @@
 """Contour detection as a task for the training loop."""
 
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from networks.images import read_rgb
+from networks.models.network import Network
 from networks.settings import Settings
-from networks.tasks.contours.data import find_bsds, random_crop, read_example, split_files, transform
+from networks.tasks.contours.data import as_tensors, find_bsds, random_crop, read_example, split_files, transform
 from networks.tasks.contours.loss import balanced_loss, consensus_loss
+from networks.tasks.contours.maps import read_truth
+from networks.tasks.contours.prediction import predict_contours
+from networks.tasks.contours.score import Benchmark
+from networks.tasks.protocol import digest, spread
 
 
 class ContourSettings(Settings):
     kind: Literal["contours"] = "contours"
     validation_images: PositiveInt | None = None  # Hold out this many of `val` and train on the rest of it.
+    share: float | None = Field(default=None, gt=0, le=1)  # Train on this share of `train`, and none of `val`.
+    subset: int = Field(default=0, ge=0)  # The seed that picks that share.
     flips: bool = True
     rotations: PositiveInt = 4  # Angles, spread evenly round the circle.
     scales: tuple[PositiveFloat, ...] = Field(default=(1.0,), min_length=1)
@@ -36,12 +42,14 @@ class ContourTask:
         held_out = settings.validation_images or len(validation)
         shuffled = [validation[index] for index in np.random.default_rng(0).permutation(len(validation))]
         self.validation_files = shuffled[:held_out]
-        self._training = [read_example(*files) for files in training + shuffled[held_out:]]
+        if settings.share is None:
+            training += shuffled[held_out:]
+        else:
+            order = np.random.default_rng(settings.subset).permutation(len(training))
+            training = [training[index] for index in order[: max(1, round(settings.share * len(order)))]]
+        self._training = [read_example(*files) for files in training]
         self._validation = [read_example(*files) for files in self.validation_files]
-        digest = hashlib.sha256()
-        for example in self._training + self._validation:
-            digest.update(example.tobytes())
-        self.digest = digest.hexdigest()
+        self.digest = digest(self._training + self._validation)
 
     def batch(self, rng: np.random.Generator, size: int, crop: int | None) -> tuple[Tensor, Tensor]:
         if crop is None and size > 1:
@@ -54,18 +62,32 @@ class ContourTask:
                 scale=rng.choice(self.settings.scales),
                 flip=self.settings.flips and rng.random() < 0.5,
             )
-            examples.append(random_crop(example, crop, rng) if crop else example)
-        return _tensors(examples)
+            examples.append(example[random_crop(example.shape, crop, rng)] if crop else example)
+        return as_tensors(examples)
 
     def validation(self) -> Iterator[tuple[Tensor, Tensor]]:
-        return (_tensors([example]) for example in self._validation)
+        return (as_tensors([example]) for example in self._validation)
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         if self.settings.loss == "balanced":
             return balanced_loss(logits, targets, self.settings.threshold)
         return consensus_loss(logits, targets, self.settings.contour_weight)
 
+    def calibrate(self, network: Network) -> dict[str, Any]:
+        return {}
 
-def _tensors(examples: list[np.ndarray]) -> tuple[Tensor, Tensor]:
-    batch = torch.from_numpy(np.stack(examples)).permute(0, 3, 1, 2)
-    return batch[:, :3], batch[:, 3:]
+
+class ContourTests:
+    benchmark = Benchmark()
+
+    def __init__(self, folder: Path | str, _settings: object = None, count: int | None = None) -> None:
+        self._files = spread(split_files(find_bsds(folder), "test"), count)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __iter__(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        return ((photo.stem, read_rgb(photo), read_truth(truth)) for photo, truth in self._files)
+
+    def predict(self, network: Network, image: np.ndarray) -> np.ndarray:
+        return predict_contours(network, image)

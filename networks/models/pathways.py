@@ -1,0 +1,105 @@
+"""What carries activity between a γ-Net's stages: Table S1 for contours, and Table S2 for membranes."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import elu, interpolate, relu
+
+from networks.models.fgru import FGRU, CellSettings, Connections, orthogonal_conv
+from networks.models.norms import NORMS
+from networks.models.vgg import VGG, pool
+
+Memory = dict[tuple[str, int], Tensor]  # The state of each minimal gated unit, by its place and its stage.
+
+
+def resize(activity: Tensor, like: Tensor) -> Tensor:
+    return interpolate(activity, like.shape[-2:], mode="bilinear")
+
+
+class TopDown(nn.Module):
+    """Register the state above with the one below, and let it suppress and facilitate that one."""
+
+    cell: FGRU
+
+    def feedback(self, below: Tensor, above: Tensor, memory: Memory) -> Tensor:
+        raise NotImplementedError
+
+    def connections(self) -> Connections:
+        return self.cell.connections()
+
+    def forward(self, below: Tensor, above: Tensor, connections: Connections, memory: Memory) -> Tensor:
+        return below + self.cell(below, self.feedback(below, above, memory), connections)
+
+
+class VGGPathway(VGG):
+    stem_layers = ("conv1_1", "conv1_2", "conv2_1", "conv2_2")
+
+    def stem(self, images: Tensor) -> Tensor:
+        return self.stage(2, pool(self.stage(1, images)[-1]))[-1]
+
+    def drive(self, stage: int, inputs: Tensor, _memory: Memory) -> Tensor:
+        return inputs if stage == 2 else self.stage(stage, inputs)[-1]
+
+
+class BottleneckTopDown(TopDown):
+    def __init__(self, above: int, bottleneck: int, below: int, plan: CellSettings) -> None:
+        super().__init__()
+        self.cell = FGRU(below, 1, plan)
+        self.norm = NORMS[plan.norm](above)
+        self.narrow = orthogonal_conv(above, bottleneck, 1, bias=True)
+        self.widen = orthogonal_conv(bottleneck, below, 1, bias=True)
+
+    def feedback(self, below: Tensor, above: Tensor, memory: Memory) -> Tensor:
+        # A 1×1 convolution commutes with resizing, and is cheaper before it.
+        return relu(self.widen(relu(resize(self.narrow(self.norm(above)), below))))
+
+
+class MinimalGatedUnit(nn.Module):
+    """Gives a convolution's output a state (Eq. 1)."""
+
+    def __init__(self, channels: int, place: tuple[str, int]) -> None:
+        super().__init__()
+        self.place = place
+        self.forget, self.hidden = (orthogonal_conv(channels, channels, 1, bias=True) for _ in range(2))
+        self.forget.bias, self.hidden.bias = (nn.Parameter(torch.full([channels], b)) for b in (1.0, 0.0))
+
+    def forward(self, drive: Tensor, memory: Memory) -> Tensor:
+        state = memory[self.place] if self.place in memory else torch.zeros_like(drive)
+        forget = torch.sigmoid(drive + self.forget(state))
+        kept = forget * state
+        memory[self.place] = kept + (1 - forget) * elu(drive + self.hidden(kept))
+        return memory[self.place]
+
+
+class GatedPathway(nn.ModuleDict):
+    stem_layers = ("conv1_1", "conv1_2")
+
+    def __init__(self, widths: Sequence[int], inputs: int) -> None:
+        super().__init__()
+        self["conv1_1"] = orthogonal_conv(inputs, widths[0], 3, bias=True)
+        for stage, (below, width) in enumerate(zip([widths[0], *widths], widths, strict=False), 1):
+            self["conv1_2" if stage == 1 else f"conv{stage}_1"] = orthogonal_conv(below, width, 3)
+            self[f"gate{stage}"] = MinimalGatedUnit(width, ("up", stage))
+
+    def stem(self, images: Tensor) -> Tensor:
+        return self["conv1_2"](elu(self["conv1_1"](images)).contiguous(memory_format=torch.channels_last))
+
+    def drive(self, stage: int, inputs: Tensor, memory: Memory) -> Tensor:
+        return self[f"gate{stage}"](inputs if stage == 1 else self[f"conv{stage}_1"](inputs), memory)
+
+
+class GatedTopDown(TopDown):
+    def __init__(self, above: int, below: int, stage: int, plan: CellSettings) -> None:
+        super().__init__()
+        self.cell = FGRU(below, 1, plan)
+        self.enlarge = nn.ConvTranspose2d(above, below, 4, stride=2, padding=1, bias=False)
+        nn.init.orthogonal_(self.enlarge.weight)
+        self.enlarge_gate = MinimalGatedUnit(below, ("enlarge", stage))
+        self.conv = orthogonal_conv(below, below, 3)
+        self.conv_gate = MinimalGatedUnit(below, ("down", stage))
+        self.norm = NORMS[plan.norm](below)
+
+    def feedback(self, below: Tensor, above: Tensor, memory: Memory) -> Tensor:
+        enlarged = self.enlarge(above)[..., : below.shape[2], : below.shape[3]]
+        return self.norm(self.conv_gate(self.conv(self.enlarge_gate(enlarged, memory)), memory))

@@ -1,0 +1,63 @@
+"""VESICLE-CNN-2 (Warrington & Wood 2017): one set of weights, as a patch classifier and as a dense one."""
+
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.functional import conv2d, max_pool2d, pad, relu
+
+from networks.models.network import Network, Preprocessing
+from networks.models.vgg import Width
+from networks.settings import Settings
+
+BEFORE, AFTER = 33, 34  # A labelled pixel's neighbours along each axis of its patch.
+PATCH = BEFORE + 1 + AFTER
+PATCH_STRIDE = 8  # That of the three pools together.
+
+
+class VesicleArchitecture(Settings):
+    kind: Literal["vesicle"] = "vesicle"
+    width: Width = 48
+    hidden: int = Field(default=1024, ge=1, le=4096)
+
+
+class Dilatable(nn.Conv2d):
+    def forward(self, activity: Tensor, dilation: int = 1) -> Tensor:
+        return conv2d(activity, self.weight, self.bias, dilation=dilation)
+
+
+class Vesicle(Network):
+    default_layer = "conv3"  # The last that the patch form applies at several places.
+    stage_layers = ("conv1", "conv2", "conv3", "hidden")
+
+    def __init__(self, architecture: VesicleArchitecture, preprocessing: Preprocessing) -> None:
+        super().__init__(architecture, preprocessing)
+        width = architecture.width
+        self.conv1 = Dilatable(preprocessing.channels, width, 5)
+        self.conv2, self.conv3 = (Dilatable(width, width, 5) for _ in range(2))
+        self.hidden = Dilatable(width, architecture.hidden, 5)
+        self.classes = nn.Conv2d(architecture.hidden, 2, 1)
+        for conv in (self.conv1, self.conv2, self.conv3, self.hidden):
+            nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
+
+    def forward(self, images: Tensor) -> Tensor:
+        """The dense form, with the image's edge repeated outwards."""
+        return self.classify(pad(images, (BEFORE, AFTER, BEFORE, AFTER), mode="replicate"), stride=1)
+
+    def supervised(self, images: Tensor) -> list[tuple[float, Tensor]]:
+        return [(1.0, self.classify(images))]
+
+    def classify(self, images: Tensor, stride: int = PATCH_STRIDE) -> Tensor:
+        """The logit of every 68×68 patch whose corner is on a grid of `stride`: 1, 2, 4 or 8.
+
+        At 8 this is the patch form. Each pool that gives up its stride dilates all that follows it.
+        """
+        activity, dilation = self.preprocessing(images), 1
+        for conv, reached in ((self.conv1, 2), (self.conv2, 4), (self.conv3, 8)):
+            activity = conv(activity, dilation).contiguous(memory_format=torch.channels_last)
+            step = 2 if reached <= stride else 1
+            activity = relu(max_pool2d(activity, 2, stride=step, dilation=dilation))
+            dilation *= 2 // step
+        background, synapse = self.classes(relu(self.hidden(activity, dilation))).split(1, dim=1)
+        return synapse - background

@@ -1,0 +1,1 @@
+"""Finding cell membranes in electron microscopy."""

@@ -1,0 +1,1 @@
+"""Finding synapses in electron microscopy."""
