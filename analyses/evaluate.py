@@ -1,64 +1,57 @@
-"""Score predictions against the truth: ODS, OIS and AP for contours."""
+"""Score predicted contours, membranes or synapses against the truth."""
 
-from collections.abc import Iterable
 from dataclasses import asdict
-from enum import StrEnum
-from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Option
 
-from analyses.cli import Out, Overwrite, print_table, progress_bars, run
+from analyses.cli import Out, Overwrite, Sections, progress_bars, run, section_span
 from analyses.output import Output
 
 if TYPE_CHECKING:
-    from networks.tasks.contours.summary import Score
+    from networks.volumes.reading import Volume
 
-_FILES = [
-    "summary.json",
-    "per_image.csv",
-    "precision_recall.png",
-    "precision_recall.pdf",
-    "eval_bdry.txt",
-    "eval_bdry_thr.txt",
-    "eval_bdry_img.txt",
+NoNms = Annotated[
+    bool, Option("--no-nms", help="Skip non-maximum suppression, for maps that are already thin.")
 ]
-_COUNTS = "counts/{}_ev1.txt"
+Thresholds = Annotated[int, Option(help="How many thresholds to try.")]
+Workers = Annotated[int | None, Option(help="Threads.", show_default="one a core")]
+Probabilities = Annotated[str, Option(metavar="VOLUME", help="Probabilities, as predict writes them.")]
 
 
-class Task(StrEnum):
-    contours = "contours"
+def main() -> None:
+    """Score predictions against the truth. Each task has its own --help.
+
+    \b
+    Examples:
+      python -m analyses.evaluate contours --predictions maps --truth BSDS500/data/groundTruth/test
+      python -m analyses.evaluate synapses --predictions results/predict/raw --truth synapses
+    """
 
 
-def main(
-    task: Annotated[Task, typer.Argument(help="What was predicted.")],
+def contours(
     predictions: Annotated[
-        Path,
-        typer.Option(metavar="PATH", help="A folder of maps, or one: PNG, .npy or .mat, bright on black."),
+        Path, Option(metavar="PATH", help="A folder of maps, or one: PNG, .npy or .mat, bright on black.")
     ],
-    truth: Annotated[
-        Path, typer.Option(metavar="PATH", help="Truth of the same names: BSDS .mat or binary PNG.")
-    ],
-    no_nms: Annotated[
-        bool, typer.Option("--no-nms", help="Skip non-maximum suppression, for maps that are already thin.")
-    ] = False,
+    truth: Annotated[Path, Option(metavar="PATH", help="Truth of the same names: BSDS .mat or binary PNG.")],
+    no_nms: NoNms = False,
     tolerance: Annotated[
-        float | None,
-        typer.Option(help="Matching distance, as a fraction of the diagonal.", show_default="0.0075"),
+        float | None, Option(help="Matching distance, as a fraction of the diagonal.", show_default="0.0075")
     ] = None,
-    radius: Annotated[float | None, typer.Option(help="Matching distance in pixels, instead.")] = None,
-    thresholds: Annotated[int, typer.Option(help="How many thresholds to try.")] = 99,
-    workers: Annotated[int | None, typer.Option(help="Threads.", show_default="one a core")] = None,
+    radius: Annotated[float | None, Option(help="Matching distance in pixels, instead.")] = None,
+    thresholds: Thresholds = 99,
+    workers: Workers = None,
     out: Out = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Score contour maps with the BSDS boundary benchmark: ODS, OIS and AP.
+    """The BSDS boundary benchmark: ODS, OIS and AP.
 
     \b
     Example:
       python -m analyses.evaluate contours --predictions maps --truth BSDS500/data/groundTruth/test
     """
+    from analyses.reports.boundaries import boundary_files, save_boundaries
     from networks.images import find_images
     from networks.tasks.contours.maps import MAP_SUFFIXES, pair_files
     from networks.tasks.contours.score import Benchmark
@@ -72,76 +65,121 @@ def main(
         nms=not no_nms,
         workers=workers,
     )
-    settings = {"task": task, "predictions": str(predictions), "truth": str(truth)} | asdict(benchmark)
+    settings = {"task": "contours", "predictions": str(predictions), "truth": str(truth)} | asdict(benchmark)
     del settings["workers"], settings["radius" if radius is None else "tolerance"]
-    names = [*_FILES, *map(_COUNTS.format, pair_files(predictions, truth))]
-    output = Output(out, "evaluate", settings, names, overwrite)
+    output = Output(out, "evaluate", settings, boundary_files(pair_files(predictions, truth)), overwrite)
     with progress_bars() as progress:
         score = benchmark.score_files(predictions, truth, progress)
-
-    summary = {
-        "ods": score.ods,
-        "ois": score.ois,
-        "ap": score.ap,
-        "ods_point": score.ods_point._asdict(),
-        "images": len(score.names),
-        "settings": settings,
-        "version": version("askew"),
-    }
-    _write_per_image(output, score)
-    _write_berkeley_files(output, score)
-    _write_figure(output, score)
-    output.write_json("summary.json", summary)
-
-    figures = [f"{value:.4f}" for value in (score.ods, score.ois, score.ap, score.ods_point.threshold)]
-    print_table(["Images", "ODS", "OIS", "AP", "ODS threshold"], [[str(len(score.names)), *figures]])
+    save_boundaries(score, settings, output)
     if unscored := len(find_images(predictions, MAP_SUFFIXES)) - len(score.names):
         print(f"Left out: {unscored} of the maps, for which {truth} has no truth.")
-    if not score.counts[..., 3].any():
-        print("No map has a contour as strong as the lowest threshold.")
-    elif score.thin_input and benchmark.nms:
-        print("These maps were thin already, and NMS blurs them. Add --no-nms to score them as they are.")
     print(f"Results are in {output.folder}")
 
 
-def _write_per_image(output: Output, score: "Score") -> None:
-    import pandas as pd
+def membranes(
+    predictions: Probabilities,
+    truth: Annotated[str, Option(metavar="VOLUME", help="Neurons' ids, or a mask of membrane.")],
+    sections: Sections = None,
+    no_nms: NoNms = False,
+    radius: Annotated[float, Option(help="Matching distance in pixels.")] = 4.0,
+    thresholds: Thresholds = 99,
+    seed_level: Annotated[
+        float, Option(min=0, max=1, help="The watershed starts from regions under this probability.")
+    ] = 0.5,
+    workers: Workers = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """ODS against the membranes' centre lines, and the adapted Rand error of a watershed.
 
-    shared = pd.DataFrame(score.at_shared_threshold).add_prefix("shared_")
-    own = pd.DataFrame(score.at_own_threshold).add_prefix("own_")
-    output.write_table("per_image.csv", pd.DataFrame({"image": score.names}).join([shared, own]).round(6))
+    \b
+    Example:
+      python -m analyses.evaluate membranes --predictions found.tif --truth train-labels.tif --sections 80:100
+    """
+    from analyses.reports.boundaries import boundary_files, save_boundaries
+    from networks.tasks.contours.score import Benchmark
+    from networks.tasks.membranes.score import score_membranes
+
+    benchmark = Benchmark(radius=radius, thresholds=thresholds, nms=not no_nms, workers=workers)
+    found, true = _volumes(predictions, truth, "membranes", sections)
+    settings = {"task": "membranes", "predictions": predictions, "truth": truth, "sections": sections}
+    settings |= {"radius": radius, "thresholds": thresholds, "nms": not no_nms, "seed_level": seed_level}  # type: ignore[dict-item]
+    names = boundary_files(str(true.first + z) for z in range(len(true)))
+    output = Output(out, "evaluate", settings, names, overwrite)
+    with progress_bars() as progress:
+        score, rand_errors = score_membranes(found, true, benchmark, seed_level, progress)
+    save_boundaries(score, settings, output, rand_errors)
+    print(f"Results are in {output.folder}")
 
 
-def _write_berkeley_files(output: Output, score: "Score") -> None:
-    """The text files of the official benchmark, which plotting scripts read."""
+def synapses(
+    predictions: Probabilities,
+    truth: Annotated[str, Option(metavar="VOLUME", help="A mask of the synapses, or their ids.")],
+    sections: Sections = None,
+    validation: Annotated[
+        tuple[str, str] | None,
+        Option(
+            metavar="PREDICTIONS TRUTH", help="Other tissue, on which to choose the threshold and filters."
+        ),
+    ] = None,
+    model: Annotated[
+        str | None, Option(metavar="M", help="Take those that were chosen for this model.")
+    ] = None,
+    threshold: Annotated[float | None, Option(show_default="0.5")] = None,
+    min_area: Annotated[int | None, Option(help="Of a piece in one section, in pixels.")] = None,
+    max_area: int | None = None,
+    min_voxels: Annotated[int | None, Option(help="Of a whole synapse.")] = None,
+    min_sections: int | None = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Precision, recall and F1, for whole synapses and for voxels. Nothing is tuned on the scored tissue.
 
-    def write(name: str, rows: Iterable[Iterable[float]]) -> None:
-        cells = ([f"{value:10{'d' if isinstance(value, int) else 'g'}}" for value in row] for row in rows)
-        output.write_text(name, "".join(" ".join(line) + "\n" for line in cells))
+    \b
+    Example:
+      python -m analyses.evaluate synapses --predictions found.h5 --truth test.h5 --model vesicle
+    """
+    from analyses.reports.synapses import SCORE_FILES, save_synapses
+    from networks.tasks.synapses.objects import Detection
+    from networks.tasks.synapses.score import Scorer
 
-    write("eval_bdry.txt", [[*score.ods_point, *score.ois_rates, score.ap]])
-    write("eval_bdry_thr.txt", zip(score.thresholds, *score.curve, strict=True))
-    write("eval_bdry_img.txt", [[index, *point] for index, point in enumerate(score.at_own_threshold, 1)])
-    for name, counts in zip(score.names, score.counts, strict=True):
-        write(_COUNTS.format(name), zip(score.thresholds, *counts.T.tolist(), strict=True))
+    given = {"threshold": threshold, "voxel_threshold": threshold, "min_area": min_area, "max_area": max_area}
+    given |= {"min_voxels": min_voxels, "min_sections": min_sections}
+    chosen: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if validation and (model or chosen):
+        raise ValueError("--validation chooses the threshold and filters. Give no --model and none of them.")
+    if model:
+        from networks.loading import load_model
+
+        if not (stored := getattr(load_model(model), "provenance", {}).get("detection")):
+            raise ValueError(f"{model} was not trained to find synapses.")
+        chosen = stored | chosen
+    detection, sweep = Detection.parse(chosen, "the options"), None
+    settings = {"predictions": predictions, "truth": truth, "sections": sections, "validation": validation}
+    output = Output(out, "evaluate", {"task": "synapses"} | settings | chosen, SCORE_FILES, overwrite)
+    scorer = Scorer.of(*_volumes(predictions, truth, "synapses", sections))
+    if validation:
+        other = Scorer.of(*_volumes(*validation, "synapses"))
+        if scorer.shares_tissue(other):
+            raise ValueError(
+                "The validation tissue is also scored, which would flatter it. Give other tissue."
+            )
+        with progress_bars() as progress:
+            sweep = other.sweep(progress)
+        detection = other.choose(sweep)
+    save_synapses(scorer, detection, sweep, settings, output)
 
 
-def _write_figure(output: Output, score: "Score") -> None:
-    from analyses.figures.precision_recall import plot_precision_recall
+def _volumes(
+    predictions: str, truth: str, task: str, sections: str | None = None
+) -> tuple["Volume", "Volume"]:
+    """`sections` picks from the truth, and from the predictions unless they are only those."""
+    from networks.volumes.reading import open_volume
 
-    recall, precision, _ = score.curve
-    best, images = score.ods_point, len(score.names)
-    figure = plot_precision_recall(
-        recall,
-        precision,
-        (best.recall, best.precision),
-        label=f"ODS {best.f:.3f}, at threshold {best.threshold:.2f}",
-        title=f"Contours in {images} image{'s' * (images > 1)}: OIS {score.ois:.3f}, AP {score.ap:.3f}",
-    )
-    for name in ("precision_recall.png", "precision_recall.pdf"):
-        with output.writing(name) as path:
-            figure.savefig(path)
+    found, whole = open_volume(predictions, "probabilities"), open_volume(truth, task)
+    span = section_span(sections)
+    return found.part(span) if len(found) == len(whole) else found, whole.part(span)
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, contours, membranes, synapses)

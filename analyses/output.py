@@ -10,16 +10,22 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from networks.atomic import atomic
+from networks.atomic import atomic, files_in
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
+    from matplotlib.figure import Figure
 
 JOURNAL = ".askew-written"
 TILT_FILES = ["report.html", "curve.png", "curve.pdf", "curve.csv", "summary.json", "result.nc"]
 
 
 def file_hash(path: Path) -> str:
+    """Of a file's content, or of the names and contents of a folder's files."""
+    if path.is_dir():
+        listing = [(each.relative_to(path).as_posix(), file_hash(each)) for each in files_in(path)]
+        return hashlib.sha256(repr(listing).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -84,6 +90,23 @@ class Output:
         from stimuli.tables import as_text
 
         self.write_text(name, table.map(as_text).to_csv(index=False, lineterminator="\n"))
+
+    def write_figure(self, figure: "Figure", *names: str) -> None:
+        for name in names:
+            with self.writing(name) as path:
+                figure.savefig(path)
+            figure.set_layout_engine("none")  # Laying it out again would take longer than drawing it.
+
+    def write_result(self, result: "xr.Dataset") -> None:
+        with self.writing("result.nc") as path:
+            result.to_netcdf(path, engine="h5netcdf")
+
+    def refuse_replacing(self, inputs: Iterable[Path], names: Iterable[str]) -> None:
+        """Even with --overwrite, a command never writes over what it reads."""
+        outputs = {(self.folder / name).resolve() for name in names}
+        for path in inputs:
+            if outputs & {path.resolve(), *path.resolve().parents}:
+                raise ValueError(f"{path} would be replaced by a prediction. Choose another --out.")
 
     def is_done(self, name: str, source: str) -> bool:
         """Whether an earlier run with these settings wrote this file from the same `source`."""

@@ -7,11 +7,12 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from analyses.cli import Device, Out, Overwrite, Seed, print_table, progress_bars, run
+from analyses.cli import Device, Out, Overwrite, Scheduler, Seed, print_table, progress_bars, run
+from analyses.cluster import job_map
 from analyses.output import TILT_FILES, Output
 from analyses.process import keep_freed_memory
 
-DEFAULT_MODELS = ["gammanet-mini", "circuit", "energy"]
+DEFAULT_MODELS = ["gammanet-mini", "bdcn-mini", "circuit", "energy"]
 MODEL_HELP = "A shipped name, a checkpoint, timm:NAME or FILE.py:FUNCTION. Repeatable."
 
 
@@ -56,6 +57,7 @@ def main(
     batch_size: Annotated[
         int | None, Option(min=1, help="Images a pass. It does not change the result.")
     ] = None,
+    scheduler: Scheduler = None,
     out: Out = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -95,8 +97,10 @@ def main(
 
     keep_freed_memory()
     people = _own_observers(human) if human else None
-    with progress_bars() as progress:
-        result = tilt_curve(**settings, human=people, device=device, batch_size=batch_size, progress=progress)
+    with job_map(scheduler) as run_jobs, progress_bars() as progress:
+        result = tilt_curve(
+            **settings, human=people, device=device, batch_size=batch_size, map=run_jobs, progress=progress
+        )
     save_tilt(result, output)
     print_tilt(result, output)
 

@@ -37,6 +37,17 @@ class Decoder:
         pooled = np.concatenate(outputs, axis=1).reshape(FOLDS, len(features), -1, 2).mean(2, dtype=float)
         return np.arctan2(pooled[..., 0], pooled[..., 1]) * self.period / (2 * np.pi)
 
+    def vectors(self, features: Tensor) -> Tensor:
+        """Stimuli × units × channels to refits × stimuli × units × (sine, cosine), with gradients."""
+        weights = {name: features.new_tensor(value) for name, value in self.weights.items()}
+        outputs = _forward((features.flatten(0, 1) - weights["mean"]) / weights["scale"], weights)
+        return outputs.unflatten(1, features.shape[:2])
+
+
+def as_vectors(angles: np.ndarray, period: float = 180.0) -> np.ndarray:
+    turns = 2 * np.pi * angles / period
+    return np.stack([np.sin(turns), np.cos(turns)], axis=1)
+
 
 def check_readout(readout: str) -> None:
     if readout not in READOUTS:
@@ -58,9 +69,7 @@ def fit_decoder(
             mean, variance = features.mean((0, 1), dtype=float), features.var((0, 1), dtype=float)
             # A channel that is nearly silent here is not amplified, since other stimuli may wake it.
             scale = np.sqrt(variance + 0.1 * variance.mean() + 1e-12 * (mean**2).mean() + 1e-30)
-            turns = 2 * np.pi * angles / period
-            targets = np.stack([np.sin(turns), np.cos(turns)], axis=1)
-            weights = READOUTS[readout]((features - mean) / scale, targets, folds, seed)
+            weights = READOUTS[readout]((features - mean) / scale, as_vectors(angles, period), folds, seed)
             weights |= {"mean": mean.astype(np.float32), "scale": scale.astype(np.float32)}
             cache.put(key, weights)
     decoder = Decoder(weights, period)

@@ -4,7 +4,7 @@ A result holds one main curve a model. Each further family of curves (by control
 swept parameter) adds a dimension of that name, and the same variables with that name as a prefix.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,7 +59,9 @@ def stack(curves: Mapping[Any, xr.Dataset], dimension: str) -> xr.Dataset:
     for name, variable in merged.data_vars.items():
         if variable.dtype == object:
             merged[name] = variable.fillna("").astype(str)
-        elif all(name in each and each[name].dtype == int and not each[name].dims for each in curves.values()):
+        elif all(
+            name in each and each[name].dtype == int and not each[name].dims for each in curves.values()
+        ):
             merged[name] = variable.astype(int)
     order = {dimension: list(curves)} | {
         name: list(pd.unique(np.concatenate([each[name] for each in curves.values() if name in each.dims])))
@@ -108,6 +110,17 @@ def beside_people(curves: Mapping[str, xr.Dataset], human: xr.Dataset) -> xr.Dat
             variable.attrs["units"] = "degrees"
     result["bias"].attrs["long_name"] = "Bias; positive is repulsion"
     return result.assign_attrs(human_source=human.attrs.get("source", "people"))
+
+
+def join_results(results: Sequence[xr.Dataset]) -> xr.Dataset:
+    """One result from several, each of other models, measured in the same way."""
+    human = [name for name in results[0].data_vars if "human_delta" in results[0][name].dims]
+    curves = {
+        model: each.drop_dims("human_delta").sel(model=model, drop=True)
+        for each in results
+        for model in each["model"].to_numpy().tolist()
+    }
+    return stack(curves, "model").merge(results[0][human]).assign_attrs(results[0].attrs)
 
 
 def _as_objects(curves: Mapping[Any, xr.Dataset]) -> dict[Any, xr.Dataset]:

@@ -58,25 +58,25 @@ class Paired:
 
     def estimate(self, decoded: np.ndarray) -> tuple[Estimate, Estimate]:
         """The bias at `DELTAS` and in the windows, from refits × tests of decoded orientations."""
-        errors = self._errors(decoded).reshape(len(decoded), self.centres, len(PHASES), len(DELTAS), 2)
-        bias = (errors[..., 1] - errors[..., 0]).mean(2) / 2
+        errors = self._errors(decoded).reshape(len(decoded), self.centres, len(PHASES), -1, 2)
+        bias = np.pad((errors[..., 1] - errors[..., 0]).mean(2) / 2, [(0, 0), (0, 0), (1, 1)])
         return over_centres(bias), over_centres(bias @ window_weights(DELTAS).T)
 
     def _errors(self, decoded: np.ndarray) -> np.ndarray:
         return wrap(decoded - np.array([grating.orientation for grating in self.tests]))
 
     def _singles(self) -> list[Grating]:
-        return [centre for centre, _ in _balanced(self.gratings, np.random.default_rng([self.seed, 2]))]
+        return [centre for centre, _ in balanced(self.gratings, np.random.default_rng([self.seed, 2]))]
 
     def _surrounded(self) -> list[Grating]:
-        # +Δ and −Δ are one stimulus at 0° and at 90°, where the bias is therefore zero.
+        # +Δ and −Δ are one stimulus at 0° and at 90°, where the bias is therefore zero, and is not measured.
         return [
             replace(
                 centre, delta=float(wrap(sign * delta)), surround_phase=(centre.phase + lag + phase) % 360
             )
-            for centre, lag in _balanced(self.centres, np.random.default_rng([self.seed, 3]))
+            for centre, lag in balanced(self.centres, np.random.default_rng([self.seed, 3]))
             for phase in PHASES
-            for delta in DELTAS
+            for delta in DELTAS[1:-1]
             for sign in (1, -1)
         ]
 
@@ -110,7 +110,7 @@ class Paper(Paired):
 PROTOCOLS = {design.name: design for design in (Paired, Paper)}
 
 
-def _balanced(count: int, rng: np.random.Generator) -> list[tuple[Grating, float]]:
+def balanced(count: int, rng: np.random.Generator) -> list[tuple[Grating, float]]:
     """A Latin hypercube over Appendix C's ranges: single gratings, each with a phase lag for a surround.
 
     Opposite phases cancel interference to first order, and lags spread over 180° cancel the second.

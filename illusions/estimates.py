@@ -58,3 +58,12 @@ def from_polynomial(delta: np.ndarray, bias: np.ndarray, at: ArrayLike, weights:
     residuals = bias.mean(0) - design @ (solver @ bias.mean(0))
     influence = weights @ grid @ solver
     return with_refits(bias @ influence.T, influence**2 @ (residuals / (1 - leverage)) ** 2, len(delta) - 5)
+
+
+def t_test(differences: np.ndarray) -> dict[str, float]:
+    """Two-sided, of a mean against zero, with its 95% interval and Cohen's d. NaN without any spread."""
+    estimate = over_observers(differences[:, None])
+    mean, error, df, low, high = (float(each[0]) for each in (*vars(estimate).values(), *estimate.interval()))
+    t = mean / error if error > 0 else np.nan
+    test = {"t": t, "df": len(differences) - 1, "p": float(2 * stats.t.sf(abs(t), df))}
+    return test | {"mean": mean, "low": low, "high": high, "cohens_d": t / max(len(differences), 1) ** 0.5}

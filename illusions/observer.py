@@ -68,7 +68,14 @@ class Observer:
 
     def curve(self, layer: str, call: int = -1, held: bool = False, shuffled: bool = False) -> xr.Dataset:
         """The tilt curve at one call of one layer, with its verdict."""
-        decode, errors = self.fit(layer, call, shuffled)
+        return self._curve(*self.fit(layer, call, shuffled), layer, call, held)
+
+    def frozen_curve(self, layer: str, decode: Decoder) -> xr.Dataset:
+        """The tilt curve under a decoder that was fitted elsewhere, and never saw these single gratings."""
+        errors = np.abs(wrap(decode(self._training[layer][:, -1]) - self._angles())).mean(0)
+        return self._curve(decode, errors, layer, -1, held=False)
+
+    def _curve(self, decode: Decoder, errors: np.ndarray, layer: str, call: int, held: bool) -> xr.Dataset:
         tests, twins = (features[layer][:, call] for features in self._tests(held))
         reached = relative_change(tests[self._smallest()], twins).max() > UNCHANGED
         bias, windows = self.design.estimate(decode(tests))

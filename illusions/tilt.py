@@ -1,11 +1,12 @@
 """The tilt illusion, measured in models."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 from torch import nn
@@ -19,7 +20,7 @@ from illusions.designs import PROTOCOLS, Paired
 from illusions.human import published_curve
 from illusions.observer import Observer, Progress
 from networks.devices import pick_device
-from networks.loading import load_model
+from networks.loading import absolute_name, load_model
 from stimuli.gratings import check_drawable
 
 UNREPEATABLE = "Its response to one image changes between calls: it keeps state, or makes its own noise."
@@ -45,13 +46,14 @@ def tilt_curve(
     seed: int = 0,
     device: str | None = None,
     batch_size: int | None = None,
+    map: Callable = map,
     progress: Progress | None = None,
 ) -> xr.Dataset:
     """Each model's bias by Δ, with intervals and a verdict, beside the human curve.
 
     `models` are names, modules, or either under labels of your own. The first `layer` gives the main curve;
     `by_layer` adds the model's stages. `stimulus` fixes parameters of `Grating`, and `sweep` steps through
-    values of each in turn. docs/probing.md has the rest.
+    values of each in turn. `map` runs one job a model. docs/probing.md has the rest.
     """
     if protocol not in PROTOCOLS:
         raise ValueError(f"The protocol must be {' or '.join(PROTOCOLS)}, not '{protocol}'.")
@@ -61,35 +63,19 @@ def tilt_curve(
     sweeps = {
         name: {
             value: replace(design, fixed={**design.fixed, name: value})
-            for value in sorted(map(float, values))
+            for value in sorted(float(each) for each in values)
         }
         for name, values in (sweep or {}).items()
     }
-    designs = [design, *(each for steps in sweeps.values() for each in steps.values())]
-    make_probe = partial(
-        Probe, size=size, every_call=by_timestep, device=pick_device(device), batch_size=batch_size, seed=seed
-    )
-
-    # Every model has its trial run, and every stimulus its check, before any long work.
-    probes, baselines = {}, {}
-    for name, model in _labelled(models).items():
-        module = model if isinstance(model, nn.Module) else load_model(model)
-        layers = [layer] if isinstance(layer, str) else list(layer) or [default_layer(module)]
-        probe = probes[name] = make_probe(
-            module, layers + (_stages(module, size, name) if by_layer else []), name=name
-        )
-        for each in designs:
-            for grating in each.training + each.tests:
-                check_drawable(grating, probe.size)
-        if controls and (fresh := untrained(model, module, seed)) is not None:
-            baselines[name] = make_probe(fresh, layers[:1], name=f"{name}, untrained")
-            if model is module and probe.trial.responsive and not baselines[name].trial.responsive:
-                raise ValueError(f"A copy of {name} ignores its input. Give the model as FILE.py:FUNCTION.")
-
-    curves = {
-        name: _measure(Observer(probe, design, decoder, progress), sweeps, controls, baselines.get(name))
-        for name, probe in probes.items()
-    }
+    layers = [layer] if isinstance(layer, str) else list(layer)
+    probing = {"size": size, "every_call": by_timestep, "batch_size": batch_size, "seed": seed}
+    jobs = [
+        _Job(name, model, layers, by_layer, controls, design, sweeps, decoder, probing, device, progress)
+        for name, model in _labelled(models).items()
+    ]
+    for job in jobs:
+        job.check()
+    curves = dict(zip((job.name for job in jobs), map(_Job.measure, jobs), strict=True))
     settings = {
         "protocol": protocol,
         "decoder": decoder,
@@ -99,6 +85,54 @@ def tilt_curve(
     return beside_people(curves, published_curve() if human is None else human).assign_attrs(
         format=FORMAT, version=version("askew"), seed=seed, **settings, stimulus=json.dumps(design.fixed)
     )
+
+
+@dataclass
+class _Job:
+    """One model's part of the experiment. In another process it makes its probes anew."""
+
+    name: str
+    model: Model
+    layers: list[str]
+    by_layer: bool
+    controls: bool
+    design: Paired
+    sweeps: Mapping[str, Mapping[float, Paired]]
+    decoder: str
+    probing: Mapping[str, Any]
+    device: str | None
+    progress: Progress | None
+
+    def check(self) -> None:
+        """The trial run, and a check of every stimulus, before any model's long work."""
+        for design in [self.design, *(each for steps in self.sweeps.values() for each in steps.values())]:
+            for grating in design.training + design.tests:
+                check_drawable(grating, self._probes[0].size)
+
+    def measure(self) -> xr.Dataset:
+        probe, baseline = self._probes
+        observer = Observer(probe, self.design, self.decoder, self.progress)
+        return _measure(observer, self.sweeps, self.controls, baseline)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_probes"}
+        return state if isinstance(self.model, nn.Module) else state | {"model": absolute_name(self.model)}
+
+    @cached_property
+    def _probes(self) -> tuple[Probe, Probe | None]:
+        """The model's, and its untrained twin's."""
+        name, model = self.name, self.model
+        module = model if isinstance(model, nn.Module) else load_model(model)
+        make_probe = partial(Probe, device=pick_device(self.device), **self.probing)
+        layers = self.layers or [default_layer(module)]
+        stages = _stages(module, self.probing["size"], name) if self.by_layer else []
+        probe = make_probe(module, layers + stages, name=name)
+        if not self.controls or (fresh := untrained(model, module, self.design.seed)) is None:
+            return probe, None
+        baseline = make_probe(fresh, layers[:1], name=f"{name}, untrained")
+        if model is module and probe.trial.responsive and not baseline.trial.responsive:
+            raise ValueError(f"A copy of {name} ignores its input. Give the model as FILE.py:FUNCTION.")
+        return probe, baseline
 
 
 def _measure(

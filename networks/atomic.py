@@ -1,6 +1,7 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Writing a file or a folder so that it appears whole or not at all."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +12,27 @@ from pathlib import Path
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden path with the same suffix, which becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
+    draft, old = (path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}") for _ in range(2))
     try:
         yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
+        for each in files_in(draft):
+            with each.open("rb+") as file:
+                os.fsync(file.fileno())
+        if draft.is_dir() and path.is_dir():  # Only an empty folder can be replaced in one step.
+            path.rename(old)
         draft.replace(path)
+        _remove(old)
     finally:
-        draft.unlink(missing_ok=True)
+        _remove(draft)
+
+
+def files_in(path: Path) -> list[Path]:
+    """A file itself, or all those under a folder."""
+    return sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

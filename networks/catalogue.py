@@ -9,6 +9,7 @@ RECIPES = Path(__file__).parent / "recipes"
 
 MODELS = {
     "gammanet-mini": "A narrow γ-Net, trained on BSDS500 contours",
+    "bdcn-mini": "A narrow BDCN, trained on the same: the feedforward comparison",
     "circuit": "The circuit of Mély et al. 2018, driven from pixels: the positive control",
     "energy": "Oriented filters with no interactions: the null",
 }

@@ -43,6 +43,12 @@ def load_model(name: str | Path) -> nn.Module:
     )
 
 
+def absolute_name(name: str | Path) -> str:
+    """A name that means the same model from any working directory."""
+    name = str(name)
+    return name if name in MODELS or name.startswith("timm:") else str(Path(name).expanduser().absolute())
+
+
 def _from_timm(name: str) -> nn.Module:
     try:
         import timm

@@ -1,4 +1,5 @@
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -35,3 +36,26 @@ def command(tmp_path):
         )
 
     return run
+
+
+@pytest.fixture
+def call(tmp_path, monkeypatch, capsys):
+    """Run a command in this process, which saves importing torch again. Returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, *arguments, status=0):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            runpy.run_path(str(ROOT / "analyses" / f"{name}.py"), run_name="__main__")
+        printed = capsys.readouterr()
+        assert (stop.value.code or 0) == status, printed.err
+        return printed.err if status else printed.out
+
+    return run
+
+
+@pytest.fixture
+def bsds(tmp_path):
+    from tests.tissue import write_bsds  # NumPy must not load before the number of threads is set.
+
+    return write_bsds(tmp_path / "BSDS500")

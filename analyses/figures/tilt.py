@@ -35,18 +35,18 @@ def tilt_figure(result: xr.Dataset) -> Figure:
         axes.imshow(render(Grating(240, 45, 0, delta=delta), 300), cmap="gray", vmin=0, vmax=1)
         axes.set_title(f"Δ = {delta}°")
         axes.set_axis_off()
-    panels = _panels(right, models)
+    panels = curve_panels(right, models)
     for model, axes in zip(models, panels, strict=True):
         curve = result.sel(model=model)
-        _frame(axes, result)
+        _people(axes, result)
         axes.set_title(f"{axes.get_title()}\n{curve['verdict'].item()}")
-        _curve(axes, curve, COLOURS[0], "measured, 95% interval")
+        draw_curve(axes, curve, COLOURS[0], "measured, 95% interval")
         if model in models_with(result, "control"):
             controls = family(result, "control", model)
             for name in controls["control"].to_numpy():
                 index = CONTROLS.index(name)
-                _curve(axes, controls.sel(control=name), COLOURS[1 + index], name, DASHES[index])
-    _label_signs(panels)
+                draw_curve(axes, controls.sel(control=name), COLOURS[1 + index], name, DASHES[index])
+    label_signs(panels)
     entries = _legend_entries(panels)
     figure.legend(
         entries.values(),
@@ -61,12 +61,12 @@ def tilt_figure(result: xr.Dataset) -> Figure:
 def overlay_figure(result: xr.Dataset, models: Sequence[str]) -> Figure:
     """Several main curves on one pair of axes."""
     figure = new_figure(6.5, 3)
-    [axes] = _panels(figure, [""])
-    _frame(axes, result)
+    [axes] = curve_panels(figure, [""])
+    _people(axes, result)
     for index, model in enumerate(models):
         dashes = ("-", *DASHES)[index % 4]
-        _curve(axes, result.sel(model=model), COLOURS[index % len(COLOURS)], _title(model), dashes)
-    _label_signs([axes])
+        draw_curve(axes, result.sel(model=model), COLOURS[index % len(COLOURS)], _title(model), dashes)
+    label_signs([axes])
     figure.legend(loc="outside right center")
     return figure
 
@@ -76,14 +76,14 @@ def family_figure(result: xr.Dataset, name: str) -> Figure:
     models = models_with(result, name)
     width, height = _size(len(models))
     figure = new_figure(width + 1.3, height)
-    panels, values = _panels(figure, models), result[name].to_numpy()
+    panels, values = curve_panels(figure, models), result[name].to_numpy()
     colours = dict(zip(values, colormaps["viridis"](np.linspace(0, 0.85, len(values))), strict=True))
     for model, axes in zip(models, panels, strict=True):
-        _frame(axes, result)
+        _people(axes, result)
         curves = family(result, name, model)
         for value in curves[name].to_numpy():
-            _curve(axes, curves.sel({name: value}), colours[value], f"{value:g}")
-    _label_signs(panels)
+            draw_curve(axes, curves.sel({name: value}), colours[value], f"{value:g}")
+    label_signs(panels)
     lines = _legend_entries(panels)
     lines["people"] = lines.pop(result.attrs["human_source"])
     figure.legend(lines.values(), lines.keys(), loc="outside right center", title=name.replace("_", "\n"))
@@ -137,7 +137,7 @@ def _title(model: str) -> str:
     return textwrap.fill(model if len(model) <= 52 else f"…{model[-51:]}", 26)
 
 
-def _panels(figure: FigureBase, models: Sequence[str]) -> list[Axes]:
+def curve_panels(figure: FigureBase, models: Sequence[str]) -> list[Axes]:
     columns = min(len(models), COLUMNS)
     grid = figure.subplots(math.ceil(len(models) / columns), columns, sharey=True, squeeze=False)
     for axes in grid.flat[len(models) :]:
@@ -146,21 +146,21 @@ def _panels(figure: FigureBase, models: Sequence[str]) -> list[Axes]:
         axes.set_ylabel(BIAS_LABEL)
     for model, axes in zip(models, grid.flat, strict=False):
         axes.set(title=_title(model), xlabel=DELTA_LABEL, xlim=(-3, 93), xticks=range(0, 91, 30))
+        for low, high in WINDOWS.values():
+            axes.axvspan(low, high, color="0.95", linewidth=0, zorder=0)
+        axes.axhline(0, color="0.5", linewidth=0.7)
     return list(grid.flat[: len(models)])
 
 
-def _frame(axes: Axes, result: xr.Dataset) -> None:
-    """The windows, the zero line and the human points."""
-    for low, high in WINDOWS.values():
-        axes.axvspan(low, high, color="0.95", linewidth=0, zorder=0)
-    axes.axhline(0, color="0.5", linewidth=0.7)
+def _people(axes: Axes, result: xr.Dataset) -> None:
+    """The human points."""
     delta, source = result["human_delta"], result.attrs["human_source"]
     axes.plot(delta, result["human_bias"], "o", color="black", ms=3, zorder=3, label=source)
     if "human_low" in result:
         axes.vlines(delta, result["human_low"], result["human_high"], color="black", linewidth=0.7)
 
 
-def _curve(axes: Axes, curve: xr.Dataset, colour: str, label: str, dashes: str = "-") -> None:
+def draw_curve(axes: Axes, curve: xr.Dataset, colour: str, label: str, dashes: str = "-") -> None:
     if curve["verdict"] != "undecodable":  # Its bias is noise, and would set the scale.
         curve = curve[["bias", "low", "high"]].dropna("delta", subset=["bias"])
         sparse = curve.sizes["delta"] < 10
@@ -174,7 +174,7 @@ def _legend_entries(panels: Sequence[Axes]) -> dict[str, Artist]:
     return {str(line.get_label()): line for axes in panels for line in axes.get_legend_handles_labels()[0]}
 
 
-def _label_signs(panels: Sequence[Axes]) -> None:
+def label_signs(panels: Sequence[Axes]) -> None:
     low, high = panels[0].get_ylim()
     margin = 0.1 * (high - low)
     panels[0].set_ylim(low - margin, high + margin)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
+import xarray as xr
 from matplotlib.figure import Figure
 
 
@@ -29,3 +30,9 @@ def _png(figure: Figure) -> str:
     content = io.BytesIO()
     figure.savefig(content, format="png")
     return base64.b64encode(content.getvalue()).decode()
+
+
+def settings_section(result: xr.Dataset) -> Section:
+    return Section(
+        "Settings", table=[{"Setting": name, "Value": str(value)} for name, value in result.attrs.items()]
+    )

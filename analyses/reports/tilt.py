@@ -5,7 +5,7 @@ from pathlib import Path
 
 import xarray as xr
 
-from analyses.cli import print_table
+from analyses.cli import print_rows
 from analyses.figures.tilt import family_figure, layer_figure, line_figure, tilt_figure
 from analyses.output import TILT_FILES, Output
 from analyses.reports.page import Section, render_page
@@ -29,28 +29,29 @@ REACH = "How much turning the surround by 45° changes the units read. Different
 DECODING = "The error on single gratings that the decoder had not seen."
 
 
-def save_tilt(result: xr.Dataset, out: Output | Path | str, more: Sequence[Section] = ()) -> None:
+def save_tilt(
+    result: xr.Dataset,
+    out: Output | Path | str,
+    more: Sequence[Section] = (),
+    title: str = "The tilt illusion",
+) -> None:
     """Write the data, the figure and the report, which gains the sections in `more`."""
     content = summary(result)
     if not isinstance(out, Output):
         out = Output(Path(out), "save_tilt", content, TILT_FILES)
-    with out.writing("result.nc") as path:
-        result.to_netcdf(path, engine="h5netcdf")
+    out.write_result(result)
     table = result[["bias", "low", "high"]].to_dataframe(["model", "delta"]).dropna(subset="bias")
     out.write_table("curve.csv", table.round(4).reset_index())
     out.write_json("summary.json", content)
     figure = tilt_figure(result)
-    for name in ("curve.png", "curve.pdf"):
-        with out.writing(name) as path:
-            figure.savefig(path)
-        figure.set_layout_engine("none")  # Laying it out again would take longer than drawing it.
+    out.write_figure(figure, "curve.png", "curve.pdf")
     verdicts = Section("Verdicts", [*remarks(result), RULES], figure, verdict_table(result))
-    out.write_text("report.html", render_page("The tilt illusion", [verdicts, *more, *_details(result)]))
+    out.write_text("report.html", render_page(title, [verdicts, *more, *_details(result)]))
 
 
 def print_tilt(result: xr.Dataset, out: Output) -> None:
     for table in [verdict_table(result), *(family_table(result, name) for name in families(result))]:
-        print_table(list(table[0]), [list(row.values()) for row in table])
+        print_rows(table)
     for row in settings_table(result)[len(result.attrs) :]:
         print(f"Read {row['Setting']} at {row['Value']}.")
     print(*remarks(result), f"Wrote {', '.join(TILT_FILES)} in {out.folder}", sep="\n")

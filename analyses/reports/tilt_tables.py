@@ -12,13 +12,14 @@ from illusions.verdicts import WINDOWS
 
 Table = list[dict[str, str]]
 
-SCALARS = ("verdict", "note", "decoding_error", "gain", "rmse", "share_remaining")
+SCALARS = ("verdict", "note", "decoding_error", "gain", "rmse", "share_remaining", "ods", "ois", "ap")
 PROBED = ("layer_read", "read_as", "image_size", "weights_hash")
 
 
 def verdict_table(result: xr.Dataset) -> Table:
     return [
         {"Model": model, **_row(curve), "Gain": _number(curve, "gain"), "RMSE (°)": _number(curve, "rmse")}
+        | ({"ODS": f"{float(curve['ods']):.3f}"} if "ods" in curve else {})
         for model, curve in _along(result, "model").items()
     ]
 

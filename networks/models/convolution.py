@@ -92,7 +92,9 @@ def _fourier(kernel: Tensor) -> Convolution:
     across = _as_real(full).permute(2, 0, 1, 3).flatten(2).flatten(0, 1)
     back = across.T.unflatten(0, (2, side))[:, :step].flatten(0, 1)
     spectrum = torch.einsum("uy,vx,oiyx->uvoi", full[:half, :size], full[:, :size], kernel.to(full.dtype))
-    weights = _as_real(spectrum.conj()).permute(2, 3, 1, 5, 0, 4).reshape(half * side, 2 * inputs, 2 * outputs)
+    weights = (
+        _as_real(spectrum.conj()).permute(2, 3, 1, 5, 0, 4).reshape(half * side, 2 * inputs, 2 * outputs)
+    )
 
     def on_tiles(tiles: Tensor) -> Tensor:
         spectra = across @ (down @ tiles.reshape(side, -1)).view(half, 2 * side, -1)
@@ -105,14 +107,18 @@ def _fourier(kernel: Tensor) -> Convolution:
 
 def _as_real(factors: Tensor) -> Tensor:
     """Complex factors as real 2×2 matrices, on two new first axes."""
-    return torch.stack([torch.stack([factors.real, -factors.imag]), torch.stack([factors.imag, factors.real])])
+    return torch.stack(
+        [torch.stack([factors.real, -factors.imag]), torch.stack([factors.imag, factors.real])]
+    )
 
 
 def _tiled(on_tiles: Convolution, side: int, size: int, activity: Tensor) -> Tensor:
     """`on_tiles` takes overlapping tiles, side×side×…×channels, and gives the part of each that is whole."""
     count, _, height, width = activity.shape
     step, margin = side - size + 1, size // 2
-    padded = pad(activity.movedim(1, -1), (0, 0, margin, margin + -width % step, margin, margin + -height % step))
+    padded = pad(
+        activity.movedim(1, -1), (0, 0, margin, margin + -width % step, margin, margin + -height % step)
+    )
     tiles = padded.unfold(1, side, step).unfold(2, side, step).permute(4, 5, 0, 1, 2, 3)
     rows, columns = tiles.shape[3:5]
     done = on_tiles(tiles).view(step, step, count, rows, columns, -1).permute(2, 3, 0, 4, 1, 5)

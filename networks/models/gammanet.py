@@ -130,14 +130,18 @@ class GammaNet(Network):
                 cells = ((name, each) for name, each in weights.named_children() if isinstance(each, CELLS))
                 connections = {name: each.connections() for name, each in cells}
             for stage in plan.stages:
-                drive = weights.features.drive(stage, stem if stage == first else pool(states[stage - 1]), memory)
+                drive = weights.features.drive(
+                    stage, stem if stage == first else pool(states[stage - 1]), memory
+                )
                 if stage not in states:
                     states[stage] = drive.clone() if plan.first_state == "drive" else torch.zeros_like(drive)
                 name = f"horizontal{stage}"
                 states[stage] = getattr(weights, name)(drive, states[stage], connections[name])
             for stage in reversed(plan.stages[:-1]):
                 name = f"top_down{stage}"
-                states[stage] = getattr(weights, name)(states[stage], states[stage + 1], connections[name], memory)
+                states[stage] = getattr(weights, name)(
+                    states[stage], states[stage + 1], connections[name], memory
+                )
             yield self.readout_norm(states[first])
 
     def _logits(self, activity: Tensor, images: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
 """What a task gives the training loop, and the experiments that train networks."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -13,24 +14,39 @@ from networks.tasks.contours.score import Benchmark
 Item = TypeVar("Item")
 
 
-class Task(Protocol):
+class Task(ABC):
     digest: str  # Of the data, so that a run never resumes on other data.
 
+    @abstractmethod
     def batch(self, rng: np.random.Generator, size: int, crop: int | None) -> tuple[Tensor, Tensor]: ...
+
+    @abstractmethod
     def validation(self) -> Iterable[tuple[Tensor, Tensor]]: ...
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor: ...
+
+    def outputs(self, network: Network, inputs: Tensor) -> list[tuple[float, Tensor]]:
+        """What the loss applies to, each with its weight."""
+        return network.supervised(inputs)
+
+    def measures(self, network: Network) -> dict[str, float]:
+        """What to log at each validation, besides the loss."""
+        return {}
+
     def calibrate(self, network: Network) -> dict[str, Any]:
         """What is chosen on validation data after training, to be kept with the weights."""
+        return {}
 
 
 class TestSet(Protocol):
     """Held-out images whose score is ODS."""
 
     benchmark: Benchmark
+    names: Sequence[str]
 
-    def __len__(self) -> int: ...
-    def __iter__(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        """Each one's name, image and truth."""
+    def example(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """An image, and its truth as annotators×H×W."""
 
     def predict(self, network: Network, image: np.ndarray) -> np.ndarray: ...
 

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from networks.architectures import build
 from networks.atomic import atomic
+from networks.checkpoints import digest
 from networks.devices import has_bfloat16, pick_device
 from networks.models.gammanet import GammaNet
 from networks.models.network import Network
@@ -25,6 +26,10 @@ from networks.training.optimisers import make_optimisers
 from networks.training.recipe import Recipe
 
 SAVE_SECONDS = 30
+
+
+class DivergedError(ValueError):
+    pass
 
 
 @dataclass
@@ -38,15 +43,13 @@ class History:
     best: dict[str, Tensor] = field(default_factory=dict)
     calibration: dict[str, Any] | None = None
 
-    def best_row(self) -> int:
-        return int(np.argmin([row["validation_loss"] for row in self.log]))
-
 
 def train(
     recipe: Recipe,
     task: Task,
     folder: Path | str,
     *,
+    start: Network | None = None,
     device: str | None = None,
     compile: bool = False,
     progress: Callable[[str, int, int], None] | None = None,
@@ -57,10 +60,14 @@ def train(
     continues from it. Batches depend only on the seed and the step, so with a budget of steps an
     interrupted run ends with the same weights. The log is in the network's `provenance`.
 
-    `compile` makes steps on crops faster, after a few minutes with a C++ compiler.
+    `start` gives the first weights, and is not changed. `compile` makes steps on crops faster, after a few
+    minutes with a C++ compiler.
     """
     run = Run(recipe, task, pick_device(device), compile)
-    identity = hashlib.sha256((recipe.model_dump_json() + task.digest).encode()).hexdigest()
+    if start is not None:
+        run.network.load_state_dict(start.state_dict())
+    origin = task.digest + ("" if start is None else digest(start.state_dict()))
+    identity = hashlib.sha256((recipe.model_dump_json() + origin).encode()).hexdigest()
     path = Path(folder) / f"resume-{identity[:12]}.pt"
     if path.exists():
         run.load(path)
@@ -102,9 +109,15 @@ class Run:
     def share(self) -> float:
         return self.recipe.share(self.history.step, self.history.seconds)
 
+    def best_row(self) -> int:
+        losses = [row["validation_loss"] for row in self.history.log]
+        return (
+            len(losses) - 1 if self.recipe.keep == "last" else int(np.nan_to_num(losses, nan=np.inf).argmin())
+        )
+
     def finished(self) -> bool:
         log, patience = self.history.log, self.recipe.patience or math.inf
-        return self.share == 1 or (bool(log) and len(log) - 1 - self.history.best_row() >= patience)
+        return self.share == 1 or (bool(log) and len(log) - 1 - self.best_row() >= patience)
 
     def step(self) -> None:
         started = time.monotonic()
@@ -121,7 +134,7 @@ class Run:
             total += loss.item()
         norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), recipe.optimiser.clip or math.inf)
         if not math.isfinite(total + norm.item()):
-            raise ValueError(f"Training diverged at step {history.step + 1}. Lower the recipe's rates.")
+            raise DivergedError(f"Training diverged at step {history.step + 1}. Lower the recipe's rates.")
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = group["peak"] * recipe.optimiser.factor(self.share)
@@ -142,10 +155,11 @@ class Run:
                 "seconds": history.seconds,
                 "training_loss": float(np.mean(history.losses)),
                 "validation_loss": self.validation_loss(),
+                **self.task.measures(self.network),
             }
         )
         history.losses = []
-        if history.best_row() == len(history.log) - 1:
+        if self.best_row() == len(history.log) - 1:
             history.best = {name: value.cpu().clone() for name, value in self.network.state_dict().items()}
 
     def best_network(self) -> Network:
@@ -154,7 +168,7 @@ class Run:
         network.provenance = {
             "recipe": self.recipe.model_dump(mode="json"),
             "data": self.task.digest,
-            "step": self.history.log[self.history.best_row()]["step"],
+            "step": self.history.log[self.best_row()]["step"],
             "log": self.history.log,
         }
         return network.eval()
@@ -180,13 +194,14 @@ class Run:
 
     def _loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed):
-            outputs = self.network.supervised(inputs.to(self.device))
+            outputs = self.task.outputs(self.network, inputs.to(self.device))
         targets = targets.to(self.device)
         return torch.stack([weight * self.task.loss(each.float(), targets) for weight, each in outputs]).sum()
 
     @contextmanager
     def _running(self, compiled: bool, timesteps: int | None = None) -> Iterator[None]:
         if isinstance(self.network, GammaNet):
-            self.network.timesteps = timesteps or self.network.architecture.timesteps
+            most = self.network.architecture.timesteps
+            self.network.timesteps = min(timesteps or most, most)
         with torch.compiler.set_stance("default" if compiled else "force_eager"):
             yield

@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 
 from networks.architectures import Architecture
 from networks.catalogue import RECIPES, nearest, recipe_names
+from networks.checkpoints import load_checkpoint
 from networks.models.network import Preprocessing
 from networks.settings import Settings
 from networks.tasks.contours.task import ContourSettings
@@ -56,6 +57,7 @@ class Recipe(Settings):
     minutes: PositiveFloat | None = None
     validations: PositiveInt = 10  # Spread evenly over the budget.
     patience: PositiveInt | None = None  # Stop after this many validations with no new best.
+    keep: Literal["best", "last"] = "best"  # Which validation's weights.
     mixed_precision: bool | None = None  # None uses bfloat16 where the hardware has it.
     seed: int = Field(default=0, ge=0)
 
@@ -85,10 +87,14 @@ class Recipe(Settings):
 
 
 def load_recipe(name: str | Path, **changes: Any) -> Recipe:
-    """A shipped recipe or a TOML file, with top-level `changes` such as `steps=100`."""
+    """A shipped recipe, a TOML file or a checkpoint's own, with top-level `changes` such as `steps=100`."""
     path = RECIPES / f"{name}.toml" if name in recipe_names() else Path(name)
     if not path.is_file():
         raise ValueError(f"No recipe or file '{name}'. Nearest: {nearest(str(name), recipe_names())}.")
+    if path.suffix.lower() == ".safetensors":
+        return Recipe.parse(
+            load_checkpoint(path).provenance.get("recipe", {}) | changes, f"the recipe of {name}"
+        )
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:

@@ -1,13 +1,16 @@
 """From a volume to probabilities on disk, a section at a time."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
 from networks.atomic import atomic
+from networks.checkpoints import digest
 from networks.devices import pick_device
 from networks.models.network import Network
 from networks.models.vesicle import Vesicle
@@ -26,38 +29,40 @@ def predict_section(network: Network, section: np.ndarray, exact: bool = False) 
     return blend(network.probabilities, standardise(section)).clip(0, 1)
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """Sections' probabilities, each kept in `folder` under a hash of the section and of `identity`.
+def predict_volume(
+    network: Network,
+    volume: Volume,
+    folder: Path | str,
+    *,
+    exact: bool = False,
+    device: str | None = None,
+    map: Callable = map,
+    progress: Callable[[str, int, int], None] | None = None,
+) -> Volume:
+    """Each section's probabilities are kept in `folder`, under a hash of the section and the network.
 
-    Repeating `run` computes only what is missing. `identity` must tell this network from any other.
+    The same call computes only those that are missing. The volume returned reads them from there.
     """
+    identity = f"{version('askew')}{network.architecture}{network.preprocessing}{exact}"
+    job = partial(
+        _predict, network, identity + digest(network.state_dict()), Path(folder).absolute(), exact, device
+    )
+    sections = []
+    for path in map(job, [volume.part(slice(z, z + 1)) for z in range(len(volume))]):
+        sections.append(partial(np.load, path))
+        if progress:
+            progress(f"Predicting {volume.path.name}", len(sections), len(volume))
+    return replace(volume, sections=tuple(sections))
 
-    network: Network
-    volume: Volume
-    folder: Path
-    identity: str
-    exact: bool = False
-    device: str | None = None
 
-    def run(
-        self, map: Callable = map, progress: Callable[[str, int, int], None] | None = None
-    ) -> Callable[[], Iterator[np.ndarray]]:
-        """Returns a function that goes through the sections in order."""
-        paths = []
-        for path in map(self._predict, range(len(self.volume))):
-            paths.append(path)
-            if progress:
-                progress(f"Predicting {self.volume.path.name}", len(paths), len(self.volume))
-        return lambda: (np.load(path) for path in paths)
-
-    def _predict(self, z: int) -> Path:
-        section = np.ascontiguousarray(self.volume[z])
-        digest = hashlib.sha256(f"{self.identity}{self.exact}{section.dtype}{section.shape}".encode())
-        digest.update(section.data)
-        path = self.folder / f"{digest.hexdigest()[:32]}.npy"
-        if not path.exists():
-            probabilities = predict_section(self.network.to(pick_device(self.device)), section, self.exact)
-            with atomic(path) as draft:
-                np.save(draft, probabilities)
-        return path
+def _predict(
+    network: Network, identity: str, folder: Path, exact: bool, device: str | None, part: Volume
+) -> Path:
+    section = np.ascontiguousarray(part[0])
+    key = hashlib.sha256(f"{identity}{section.dtype}{section.shape}".encode())
+    key.update(section.data)
+    path = folder / f"{key.hexdigest()[:32]}.npy"
+    if not path.exists():
+        with atomic(path) as draft:
+            np.save(draft, predict_section(network.to(pick_device(device)), section, exact))
+    return path

@@ -35,6 +35,7 @@ class Volume:
     sections: tuple[Section, ...]
     plane: tuple[int, ...]
     files: tuple[Path, ...] = ()  # A folder's, one a section.
+    first: int = 0  # The number of the first section, if this is a part of a volume.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -44,11 +45,16 @@ class Volume:
         return len(self.sections)
 
     def __getitem__(self, z: int) -> np.ndarray:
-        read, where = self.sections[z], self.files[z] if self.files else f"section {z} of {self.path}"
+        read, where = (
+            self.sections[z],
+            self.files[z] if self.files else f"section {self.first + z} of {self.path}",
+        )
         with _reading(where):
             section = read()
         if section.shape != self.plane:
-            raise ValueError(f"{where} is {size(section.shape)}, but the first section is {size(self.plane)}.")
+            raise ValueError(
+                f"{where} is {size(section.shape)}, but the first section is {size(self.plane)}."
+            )
         if section.dtype.kind not in "buif" or not np.isfinite(section).all():
             raise ValueError(f"{where} holds NaN, infinity or values that are not numbers.")
         return section
@@ -59,7 +65,9 @@ class Volume:
     def part(self, span: slice) -> "Volume":
         if not 0 <= (span.start or 0) < (stop := len(self) if span.stop is None else span.stop) <= len(self):
             raise ValueError(f"{self.path} has sections 0:{len(self)}, not {span.start or 0}:{stop}.")
-        return replace(self, sections=self.sections[span], files=self.files[span])
+        return replace(
+            self, sections=self.sections[span], files=self.files[span], first=self.first + (span.start or 0)
+        )
 
     def load(self, convert: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         """Every section, after `convert`, in one array."""
@@ -94,6 +102,7 @@ def open_volume(name: str | Path, kind: str = "images") -> Volume:
     path, dataset = (Path(outer), dataset) if is_container(Path(outer)) else (Path(name), "")
     if not path.exists():
         raise FileNotFoundError(f"No file or folder {path}. Check the path.")
+    path = path.absolute()
     if is_container(path):
         volume = _open_container(path, dataset.strip("/"), kind)
     elif path.suffix.lower() in TIFF and path.is_file():
@@ -112,7 +121,9 @@ def _reading(where: object) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Each codec meets damage with an error of its own.
-        raise ValueError(f"Cannot read {where}: {str(error).removeprefix(f'Cannot read {where}: ')}") from error
+        raise ValueError(
+            f"Cannot read {where}: {str(error).removeprefix(f'Cannot read {where}: ')}"
+        ) from error
 
 
 def _image(path: Path) -> np.ndarray:
@@ -184,7 +195,9 @@ def _shapes(node: Any, name: str = "") -> dict[str, tuple[int, ...]]:
     if hasattr(node, "shape"):
         return {name: node.shape} if len(node.shape or ()) == 3 else {}
     return {
-        inner: shape for key in node for inner, shape in _shapes(node[key], f"{name}/{key}".strip("/")).items()
+        inner: shape
+        for key in node
+        for inner, shape in _shapes(node[key], f"{name}/{key}".strip("/")).items()
     }
 
 

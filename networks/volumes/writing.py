@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from networks.atomic import atomic
 from networks.volumes.reading import NAMES, TIFF, Volume
 
 DATASET = NAMES["probabilities"][0]
@@ -18,14 +19,21 @@ def probabilities_name(like: Volume) -> str:
     return f"{path.stem}.png" if like.form == "folder" and path.is_file() else path.name
 
 
-def write_probabilities(sections: Iterable[np.ndarray], like: Volume, path: Path) -> None:
-    """As float32, or as 8-bit PNG where `like` is a folder of ordinary pictures."""
+def write_volume(volume: Volume, path: Path | str) -> None:
+    """As float32 in the volume's own format, or as 8-bit PNG where that is a folder of ordinary pictures."""
+    with atomic(Path(path)) as draft:
+        _write(iter(volume), volume, draft)
+
+
+def _write(sections: Iterable[np.ndarray], like: Volume, path: Path) -> None:
     import tifffile
 
     chunks = (1, *(min(side, CHUNK) for side in like.plane))
     if like.form == "tiff":
         large = 4 * np.prod(like.shape) > 2**32 - 2**25
-        tifffile.imwrite(path, iter(sections), shape=like.shape, dtype="f4", photometric="minisblack", bigtiff=large)
+        tifffile.imwrite(
+            path, iter(sections), shape=like.shape, dtype="f4", photometric="minisblack", bigtiff=large
+        )
     elif like.form == "hdf5":
         import h5py
 

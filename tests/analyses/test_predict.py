@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from networks.catalogue import WEIGHTS
 from networks.images import read_rgb
 from networks.loading import load_model
 from networks.tasks.contours.data import find_bsds, split_files
@@ -10,7 +9,7 @@ from networks.tasks.contours.maps import read_truth
 from networks.tasks.contours.prediction import predict_contours
 from networks.tasks.contours.score import Benchmark
 
-TRAINED = sorted(path.stem for path in WEIGHTS.glob("*.safetensors"))
+TRAINED = ["gammanet-mini", "bdcn-mini"]
 
 
 def step(height, width, column):
@@ -35,19 +34,18 @@ def test_shipped_weights_find_the_contours_that_people_drew(name, data):
     assert Benchmark(workers=1).score(maps, [read_truth(truth) for _, truth in files]).ods > 0.7
 
 
-def test_the_command_keeps_namesakes_apart_and_resumes(command, tmp_path):
+def test_the_command_keeps_namesakes_apart_and_resumes(call, tmp_path):
     (tmp_path / "in").mkdir()
     for name, size in {"a.jpg": (40, 50), "a.png": (3, 2), "b.BMP": (33, 21)}.items():
         Image.fromarray((255 * step(*size, 1)).astype(np.uint8)).save(tmp_path / "in" / name)
-    run = command("predict", "in", "--timesteps", "--nms", "--out", "out")
-    assert run.returncode == 0, run.stderr
+    call("predict", "in", "--timesteps", "--nms", "--out", "out")
     maps = {path.name: read_rgb(path).shape[:2] for path in (tmp_path / "out").glob("*.png")}
     assert maps == {"a.jpg.png": (40, 50), "a.png.png": (3, 2), "b.png": (33, 21)}
     assert len(list((tmp_path / "out" / "timesteps").glob("*.png"))) == 3
 
     kept = (tmp_path / "out" / "a.jpg.png").stat().st_mtime_ns
     Image.new("L", (9, 8)).save(tmp_path / "in" / "b.BMP")
-    assert command("predict", "in", "--nms", "--out", "out").returncode == 0
+    call("predict", "in", "--nms", "--out", "out")
     assert (tmp_path / "out" / "a.jpg.png").stat().st_mtime_ns == kept
     assert read_rgb(tmp_path / "out" / "b.png").shape[:2] == (8, 9)
 

@@ -13,18 +13,18 @@ from illusions.people.procedures import Design
 from illusions.people.run import run_trials
 from illusions.people.simulated import SimulatedObserver
 from illusions.tilt import tilt_curve
+from networks.catalogue import WEIGHTS
 from tests.observers import Filters, normalised
 
 OBSERVERS = Path(__file__).parent.parent / "observers.py"
 QUICK = ("--centres", 12, "--gratings", 40, "--decoder", "ridge")
 
 
-def test_a_users_model_beside_a_users_observers(command, tmp_path):
+def test_a_users_model_beside_a_users_observers(call, tmp_path):
     model = f"{OBSERVERS}:repelled"
     run_trials(Design("staircase", (20, 70)), SimulatedObserver(3), "simulated-1").to_csv(tmp_path / "t.csv")
-    run = command("tilt_curve", "--model", model, *QUICK, "--human", "t.csv", "--sweep", "gap=0,2")
-    assert run.returncode == 0, run.stderr
-    assert re.search(r"repelled +repulsion", run.stdout)
+    printed = call("tilt_curve", "--model", model, *QUICK, "--human", "t.csv", "--sweep", "gap=0,2")
+    assert re.search(r"repelled +repulsion", printed)
     folder = tmp_path / "results" / "tilt_curve"
     assert all((folder / name).stat().st_size for name in TILT_FILES)
     curve = pd.read_csv(folder / "curve.csv")
@@ -57,14 +57,18 @@ def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
     [
         (("tilt_curve", "--model", "circiut"), "Nearest: circuit"),
         (("tilt_curve", "--sweep", "gap"), "--sweep takes a parameter and numbers"),
+        (("tilt_curve", "--model", "cut.safetensors"), "is damaged"),
+        (("lesions", "--data", "nowhere", "--lesion", "untide"), "Nearest: untied"),
+        (("correction", "--data", "nowhere"), "nowhere does not exist"),
+        (("predict", "a.png", "--sections", "1:2"), "--sections does not apply"),
         (("tilt_curve", "--sed", "1"), "--seed"),
         (("train", "gammanet-mini", "--data", "nowhere"), "nowhere does not exist"),
     ],
 )
-def test_a_mistake_gets_one_line(command, arguments, cause, tmp_path):
-    run = command(*arguments)
-    assert (run.returncode, len(run.stderr.splitlines())) == (2, 1)
-    assert cause in run.stderr
+def test_a_mistake_gets_one_line(call, arguments, cause, tmp_path):
+    (tmp_path / "cut.safetensors").write_bytes((WEIGHTS / "gammanet-mini.safetensors").read_bytes()[:-9])
+    [line] = call(*arguments, status=2).splitlines()
+    assert cause in line
     assert not (tmp_path / "results").exists()
 
 

@@ -102,7 +102,7 @@ def test_layers_and_timesteps_come_from_one_pass():
     assert family(result, "layer", "GammaNet")["layer"].to_numpy().tolist() == ["conv2_2", "readout_norm"]
     np.testing.assert_array_equal(result["timestep_bias"].sel(timestep=2), result["bias"])
     assert not np.allclose(result["timestep_bias"].sel(timestep=1), result["bias"])
-    stimuli, partners = 12 * 2 * 18, 12 * 2
+    stimuli, partners = 12 * 2 * 16, 12 * 2
     assert (
         sum(passes) <= 40 + 2 * stimuli + partners + 8
     )  # The singles, measured and held, and the trial run.

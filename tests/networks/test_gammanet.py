@@ -8,7 +8,7 @@ import torch
 from scipy.ndimage import correlate, map_coordinates
 
 from networks.architectures import build
-from networks.models.fgru import FGRU, unpack
+from networks.models.fgru import FGRU, CellSettings, unpack
 from networks.models.gammanet import GammaNet, GammaNetArchitecture
 from networks.models.network import Preprocessing
 
@@ -53,7 +53,7 @@ def resize(x, shape):
     )
 
 
-def fgru(z, h, p):
+def fgru(z, h, p, relu=relu):
     a = conv(h, p["u_a.weight"])
     m = conv(h, p["u_m.weight"])
     g_s = sigmoid(norm(a * m, p, "norm_gs"))
@@ -97,6 +97,45 @@ def gammanet(image, p, timesteps, first_state):
     return np.array(outputs)
 
 
+def membrane_net(image, p, timesteps):
+    """Table S2, with Eq. 1 on every convolution but the first and the last."""
+
+    def under(prefix):
+        return {name.removeprefix(prefix): value for name, value in p.items() if name.startswith(prefix)}
+
+    def elu(x):
+        return np.where(x > 0, x, np.expm1(x))
+
+    def gated(z, name):
+        old, w = kept.get(name, 0 * z), under(f"{name}.")
+        f = sigmoid(z + conv(old, w["forget.weight"], w["forget.bias"]))
+        kept[name] = f * old + (1 - f) * elu(z + conv(f * old, w["hidden.weight"], w["hidden.bias"]))
+        return kept[name]
+
+    def transposed(x, w):
+        out = np.zeros((w.shape[1], 2 * x.shape[1] + 2, 2 * x.shape[2] + 2))
+        for y, across in np.ndindex(x.shape[1:]):
+            out[:, 2 * y : 2 * y + 4, 2 * across : 2 * across + 4] += np.tensordot(x[:, y, across], w, 1)
+        return out[:, 1:-1, 1:-1]
+
+    h, kept = {}, {}
+    for _ in range(timesteps):
+        z = elu(conv((image - 0.485) / 0.229, p["features.conv1_1.weight"], p["features.conv1_1.bias"]))
+        for stage in range(1, 6):
+            z = gated(conv(z, p[f"features.conv{stage}_{1 + (stage == 1)}.weight"]), f"features.gate{stage}")
+            h[stage] = fgru(z, h.get(stage, 0 * z), under(f"horizontal{stage}."))
+            z = maxpool(h[stage])
+        for stage in (4, 3, 2, 1):
+            name, (rows, columns) = f"top_down{stage}", h[stage].shape[1:]
+            z = gated(
+                transposed(h[stage + 1], p[f"{name}.enlarge.weight"])[:, :rows, :columns],
+                f"{name}.enlarge_gate",
+            )
+            z = norm(gated(conv(z, p[f"{name}.conv.weight"]), f"{name}.conv_gate"), p, f"{name}.norm")
+            h[stage] = h[stage] + fgru(h[stage], z, under(f"{name}.cell."))
+    return conv(norm(h[1], p, "readout_norm"), p["readout.weight"], p["readout.bias"])
+
+
 def shaken(module, seed):
     """In float64, with every parameter moved off its start, so that no term is hidden by a zero."""
     generator = torch.Generator().manual_seed(seed)
@@ -107,7 +146,7 @@ def shaken(module, seed):
 
 @pytest.mark.parametrize("size", [1, 3, 5])
 def test_the_cell_follows_appendix_a(size):
-    cell = FGRU(4, size, nu=0.5)
+    cell = FGRU(4, size, CellSettings(nu=0.5))
     parameters = shaken(cell, size)
     drive, state = np.random.default_rng(size).random((2, 2, 4, 7, 9))
     expected = [fgru(z, h, parameters) for z, h in zip(drive, state, strict=True)]
@@ -125,8 +164,52 @@ def test_the_network_follows_table_s1_at_every_timestep(first_state):
     np.testing.assert_allclose(network(torch.tensor(image)[None])[0], expected[-1], atol=1e-8)
 
 
+def test_the_gated_pathway_follows_table_s2():
+    architecture = GammaNetArchitecture(**TINY, pathway="gated", kernel_sizes=(9, 7, 5, 3, 1))
+    network = build(architecture, Preprocessing(grey=True))
+    parameters, image = shaken(network, 0), np.random.default_rng(0).random((1, 37, 50))
+    np.testing.assert_allclose(
+        network(torch.tensor(image)[None])[0], membrane_net(image, parameters, 3), atol=1e-8
+    )
+
+
+@pytest.mark.parametrize(
+    ("lesion", "gone"),
+    [("additive", ("mu", "nu")), ("multiplicative", ("alpha", "omega")), ("rectified", ())],
+)
+def test_a_lesioned_cell_lacks_only_those_terms(lesion, gone):
+    cell = FGRU(4, 3, CellSettings(**{lesion: False}))
+    parameters = shaken(cell, 0)
+    assert not parameters.keys() & gone
+    drive, state = np.random.default_rng(0).normal(size=(2, 4, 7, 9))
+    expected = fgru(drive, state, parameters | dict.fromkeys(gone, 0), relu if gone else np.positive)
+    np.testing.assert_allclose(
+        cell(torch.tensor(drive)[None], torch.tensor(state)[None])[0], expected, atol=1e-10
+    )
+
+
+def test_untied_weights_act_from_their_own_timestep():
+    network, images = (
+        build(GammaNetArchitecture(**TINY, tied=False), Preprocessing()),
+        torch.rand(1, 3, 20, 20),
+    )
+    shaken(network, 0)
+    before = network.timecourse(images.double())
+    network.untied[1].horizontal3.w_f.neg_()
+    assert (network.timecourse(images.double()) != before).flatten(1).any(1).tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize(("norm", "reaches"), [("image", True), ("pixel", False)])
+def test_only_whole_image_norms_reach_beyond_the_kernels(norm, reaches):
+    network = build(GammaNetArchitecture(**TINY | {"timesteps": 1}, norm=norm, nu=1), Preprocessing())
+    shaken(network, 0)
+    images = torch.rand(1, 3, 32, 400, dtype=torch.float64).repeat(2, 1, 1, 1)
+    images[1, ..., 300:] = 0
+    assert (network(images)[..., :20].diff(dim=0).abs().max() > 1e-9) == reaches
+
+
 def test_a_fresh_cell_starts_as_the_paper_says():
-    cell = FGRU(64, 3, timesteps=8).requires_grad_(False)
+    cell = FGRU(64, 3).requires_grad_(False)
     starts = [
         each.unique().item() for each in (cell.alpha, cell.omega, cell.mu, cell.nu, cell.norm_cs.weight)
     ]

@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 from safetensors.torch import save_file
-from scipy.io import savemat
 
 from networks.catalogue import recipe_names
 from networks.checkpoints import load_checkpoint, save_checkpoint
@@ -11,10 +9,12 @@ from networks.models.vgg import VGG, WIDTHS
 from networks.tasks.contours.data import transform
 from networks.tasks.contours.loss import balanced_loss, consensus_loss
 from networks.tasks.contours.task import ContourTask
+from networks.tasks.loading import load_task
 from networks.training import loop
 from networks.training.loop import train
 from networks.training.optimisers import orthogonalise
 from networks.training.recipe import load_recipe
+from tests.tissue import write_tissue
 
 RECIPE = """
 steps = 12
@@ -27,33 +27,16 @@ phases = [{ until = 0.5, batch = 2, crop = 32, timesteps = [1, 2] }, { accumulat
 
 
 @pytest.fixture
-def bsds(tmp_path):
-    """A few pictures of a box and its outline, laid out as BSDS500 is."""
-    rng, root = np.random.default_rng(0), tmp_path / "BSDS500"
-    for split, count in (("train", 4), ("val", 2)):
-        for kind in ("images", "groundTruth"):
-            (root / "data" / kind / split).mkdir(parents=True)
-        (root / "data" / "images" / split / "Thumbs.db").write_text("stray")
-        for index in range(count):
-            top, left = rng.integers(4, 16, 2)
-            image, outline = np.full((40, 48, 3), 60, np.uint8), np.zeros((40, 48), np.uint8)
-            image[top:32, left:40], outline[top:32, left:40] = rng.integers(150, 255, 3), 1
-            outline[top + 1 : 31, left + 1 : 39] = 0
-            Image.fromarray(image).save(root / "data" / "images" / split / f"{index}.jpg")
-            truth = np.array([[{"Boundaries": outline}] * 2], dtype=object)
-            savemat(root / "data" / "groundTruth" / split / f"{index}.mat", {"groundTruth": truth})
-    return root
-
-
-@pytest.fixture
 def fit(bsds, tmp_path):
     (tmp_path / "tiny.toml").write_text(RECIPE)
 
     def fit(folder="run", name=tmp_path / "tiny.toml", progress=None, device="cpu", **changes):
         recipe = load_recipe(name, **changes)
-        return train(
-            recipe, ContourTask(bsds, recipe.task), tmp_path / folder, device=device, progress=progress
-        )
+        side = 192 if recipe.task.kind == "synapses" else 48
+        data = bsds if recipe.task.kind == "contours" else write_tissue(tmp_path / "em", depth=3, side=side)
+        task = load_task(data, recipe.task)
+        task.calibrate = lambda _: {}
+        return train(recipe, task, tmp_path / folder, device=device, progress=progress)
 
     return fit
 
@@ -147,21 +130,27 @@ def test_a_frozen_backbone_stays_out_of_a_compact_checkpoint_and_must_come_back(
 @pytest.mark.parametrize("name", recipe_names())
 def test_every_shipped_recipe_runs(fit, hub, name):
     recipe = load_recipe(name)
-    phases = [each.model_dump() | {"crop": 32, "batch": 1, "accumulate": 1} for each in recipe.phases]
-    task = recipe.task.model_dump() | {"validation_images": 1, "scales": [1.0, 1.5]}
-    network = fit(name=name, steps=2, validations=2, phases=phases, task=task)
+    crop, task, architecture = 32, recipe.task.model_dump(), recipe.architecture.model_dump()
+    if recipe.task.kind == "contours":
+        task |= {"validation_images": 1, "scales": [1.0, 1.5]}
+    elif recipe.task.kind == "synapses":
+        crop, task = 68, task | {"synapse_share": 1}
+    elif "timesteps" in architecture:
+        architecture["timesteps"] = 1
+    phases = [each.model_dump() | {"crop": crop, "batch": 1, "accumulate": 1} for each in recipe.phases]
+    network = fit(name=name, steps=2, validations=2, phases=phases, task=task, architecture=architecture)
     first, second = losses(network)
     assert np.isfinite(second)
     assert first != second
 
 
-def test_the_command_trains_and_a_repeat_does_not(fit, bsds, command, tmp_path):
+def test_the_command_trains_and_a_repeat_does_not(fit, bsds, call, tmp_path):
     arguments = ("train", "tiny.toml", "--data", bsds, "--steps", 3, "--out", "out", "--device", "cpu")
-    assert "Trained for 3 steps" in command(*arguments).stdout
+    assert "Trained for 3 steps" in call(*arguments)
     log = (tmp_path / "out" / "log.csv").read_text()
     assert load_checkpoint(tmp_path / "out" / "model.safetensors").provenance["recipe"]["steps"] == 3
     assert (tmp_path / "out" / "learning_curve.png").stat().st_size > 5000
-    assert command(*arguments).returncode == 0
+    call(*arguments)
     assert (tmp_path / "out" / "log.csv").read_text() == log  # It holds times, which a new run would change.
 
 

@@ -101,7 +101,7 @@ def as_boundaries(values: ArrayLike, name: str) -> np.ndarray:
     return boundaries.reshape(-1, *array.shape[-2:])
 
 
-def check_pair(strengths: np.ndarray, boundaries: np.ndarray, name: str) -> None:
+def check_pair(strengths: np.ndarray, boundaries: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Refuse a map of the wrong size or polarity for its truth."""
     if strengths.shape != boundaries.shape[1:]:
         sizes = ["×".join(map(str, array.shape[-2:])) for array in (strengths, boundaries)]
@@ -114,6 +114,7 @@ def check_pair(strengths: np.ndarray, boundaries: np.ndarray, name: str) -> None
         darker_on_truth = drawn.any() and strengths[drawn].mean() < strengths.mean() - 0.01
         if darker_on_truth or np.median(strengths) > 0.95:
             raise ValueError(f"{name} has dark contours on white. Invert it, so that contours are bright.")
+    return strengths, boundaries
 
 
 def is_thin(binary: np.ndarray) -> bool:

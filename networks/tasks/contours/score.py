@@ -85,13 +85,10 @@ class Benchmark:
                 "Give one of each for every image, and at least one image."
             )
 
-        def load(index: int) -> tuple[np.ndarray, np.ndarray, str]:
+        def load(index: int) -> tuple[np.ndarray, np.ndarray]:
             label = f"Map {names[index]}"
-            return (
-                as_strengths(maps[index], label),
-                as_boundaries(truths[index], f"Truth {names[index]}"),
-                label,
-            )
+            strengths = as_strengths(maps[index], label)
+            return check_pair(strengths, as_boundaries(truths[index], f"Truth {names[index]}"), label)
 
         return self.score_each(names, load, progress)
 
@@ -102,23 +99,22 @@ class Benchmark:
         pairs = pair_files(predictions, truth)
         files = list(pairs.values())
 
-        def load(index: int) -> tuple[np.ndarray, np.ndarray, str]:
+        def load(index: int) -> tuple[np.ndarray, np.ndarray]:
             map_file, truth_file = files[index]
-            return read_map(map_file), read_truth(truth_file), str(map_file)
+            return check_pair(read_map(map_file), read_truth(truth_file), str(map_file))
 
         return self.score_each(list(pairs), load, progress)
 
     def score_each(
         self,
         names: Sequence[str],
-        load: Callable[[int], tuple[np.ndarray, np.ndarray, str]],
+        load: Callable[[int], tuple[np.ndarray, np.ndarray]],
         progress: Progress | None = None,
     ) -> Score:
-        """`load(index)` gives an image's strengths, its boundaries, and what to call it in an error."""
+        """`load(index)` gives an image's strengths and its boundaries, which are taken on trust."""
 
         def score_one(index: int) -> tuple[np.ndarray, bool]:
-            strengths, boundaries, label = load(index)
-            check_pair(strengths, boundaries, label)
+            strengths, boundaries = load(index)
             counts = self._count(suppress(strengths) if self.nms else strengths, boundaries)
             return counts, is_thin(strengths > 0)
 

@@ -1,8 +1,8 @@
 """Contour detection as a task for the training loop."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -11,18 +11,27 @@ from torch import Tensor
 from networks.images import read_rgb
 from networks.models.network import Network
 from networks.settings import Settings
-from networks.tasks.contours.data import as_tensors, find_bsds, random_crop, read_example, split_files, transform
+from networks.tasks.contours.data import (
+    as_tensors,
+    find_bsds,
+    random_crop,
+    read_example,
+    split_files,
+    transform,
+)
 from networks.tasks.contours.loss import balanced_loss, consensus_loss
 from networks.tasks.contours.maps import read_truth
 from networks.tasks.contours.prediction import predict_contours
 from networks.tasks.contours.score import Benchmark
-from networks.tasks.protocol import digest, spread
+from networks.tasks.protocol import Task, digest, spread
 
 
 class ContourSettings(Settings):
     kind: Literal["contours"] = "contours"
     validation_images: PositiveInt | None = None  # Hold out this many of `val` and train on the rest of it.
-    share: float | None = Field(default=None, gt=0, le=1)  # Train on this share of `train`, and none of `val`.
+    share: float | None = Field(
+        default=None, gt=0, le=1
+    )  # Train on this share of `train`, and none of `val`.
     subset: int = Field(default=0, ge=0)  # The seed that picks that share.
     flips: bool = True
     rotations: PositiveInt = 4  # Angles, spread evenly round the circle.
@@ -32,7 +41,7 @@ class ContourSettings(Settings):
     contour_weight: PositiveFloat = 10.0  # Of the consensus loss.
 
 
-class ContourTask:
+class ContourTask(Task):
     """Training and validation examples from BSDS500. The test images are never opened."""
 
     def __init__(self, folder: Path | str, settings: ContourSettings) -> None:
@@ -73,21 +82,19 @@ class ContourTask:
             return balanced_loss(logits, targets, self.settings.threshold)
         return consensus_loss(logits, targets, self.settings.contour_weight)
 
-    def calibrate(self, network: Network) -> dict[str, Any]:
-        return {}
-
 
 class ContourTests:
     benchmark = Benchmark()
 
-    def __init__(self, folder: Path | str, _settings: object = None, count: int | None = None) -> None:
-        self._files = spread(split_files(find_bsds(folder), "test"), count)
+    def __init__(
+        self, folder: Path | str, _settings: object = None, count: int | None = None, split: str = "test"
+    ) -> None:
+        self._files = spread(split_files(find_bsds(folder), split), count)
+        self.names: Sequence[str] = [photo.stem for photo, _ in self._files]
 
-    def __len__(self) -> int:
-        return len(self._files)
-
-    def __iter__(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        return ((photo.stem, read_rgb(photo), read_truth(truth)) for photo, truth in self._files)
+    def example(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        photo, truth = self._files[index]
+        return read_rgb(photo), read_truth(truth)
 
     def predict(self, network: Network, image: np.ndarray) -> np.ndarray:
         return predict_contours(network, image)

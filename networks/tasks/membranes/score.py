@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from networks.tasks.contours.maps import as_strengths
+from networks.tasks.contours.maps import as_strengths, check_pair
 from networks.tasks.contours.score import Benchmark
 from networks.tasks.contours.summary import Score
 from networks.tasks.membranes.truth import centre_lines, membrane_mask
@@ -49,13 +49,13 @@ def score_membranes(
     check_same_shape(predictions, truth)
     errors = np.zeros(len(truth))
 
-    def load(z: int) -> tuple[np.ndarray, np.ndarray, str]:
+    def load(z: int) -> tuple[np.ndarray, np.ndarray]:
         name, labels = f"Section {z} of {predictions.path}", truth[z]
         strengths = as_strengths(predictions[z], name)
         errors[z] = rand_error(segment(strengths, seed_level), labels)
-        return strengths, centre_lines(labels)[None], name
+        return check_pair(strengths, centre_lines(labels)[None], name)
 
-    score = benchmark.score_each([str(z) for z in range(len(truth))], load, progress)
+    score = benchmark.score_each([str(truth.first + z) for z in range(len(truth))], load, progress)
     if not score.counts[..., 1].any():
         raise ValueError(f"{truth.path} has no membranes. Give neurons' ids, or a mask of membrane.")
     return MembraneScore(score, errors)

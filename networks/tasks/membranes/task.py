@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
@@ -15,7 +15,7 @@ from networks.tasks.contours.data import as_tensors, random_crop, transform
 from networks.tasks.contours.loss import balanced_loss
 from networks.tasks.membranes.score import BENCHMARK
 from networks.tasks.membranes.truth import centre_lines
-from networks.tasks.protocol import digest, spread
+from networks.tasks.protocol import Task, digest, spread
 from networks.volumes.layouts import Labelled, find_labelled
 from networks.volumes.prediction import predict_section
 from networks.volumes.sections import standardise
@@ -40,7 +40,7 @@ def _split(folder: Path | str, settings: MembraneSettings) -> tuple[Labelled, La
     return training.part(slice(first)), training.part(slice(first, None))
 
 
-class MembraneTask:
+class MembraneTask(Task):
     """The target is a band of even width, so that its crest is the line that is scored."""
 
     def __init__(self, folder: Path | str, settings: MembraneSettings) -> None:
@@ -50,9 +50,13 @@ class MembraneTask:
         if count < 1:
             raise ValueError(f"{volume.images.path} has too few sections to leave some for validation.")
         used = min(count, max(1, round((settings.share or 1) * len(volume.images))))
-        self._training, self._validation = (self._read(volume.part(s)) for s in (slice(used), slice(count, None)))
+        self._training, self._validation = (
+            self._read(volume.part(s)) for s in (slice(used), slice(count, None))
+        )
         if not self._training[1].any():
-            raise ValueError(f"{volume.labels.path} has no membranes. Give neurons' ids, or a mask of membrane.")
+            raise ValueError(
+                f"{volume.labels.path} has no membranes. Give neurons' ids, or a mask of membrane."
+            )
         self.digest = digest([*self._training, *self._validation])
 
     def batch(self, rng: np.random.Generator, size: int, crop: int | None) -> tuple[Tensor, Tensor]:
@@ -75,9 +79,6 @@ class MembraneTask:
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         return balanced_loss(logits, targets)
 
-    def calibrate(self, network: Network) -> dict[str, Any]:
-        return {}
-
     def _read(self, volume: Labelled) -> tuple[np.ndarray, np.ndarray]:
         reach = self.settings.reach
         disc = np.hypot(*np.indices((2 * reach + 1,) * 2) - reach) < reach + 0.5
@@ -92,13 +93,11 @@ class MembraneTests:
         if (held_out := _split(folder, settings)[1]) is None:
             raise ValueError(f"{folder} has too few sections to hold some out for testing.")
         self._volume, self._sections = held_out, spread(range(len(held_out.images)), count)
+        self.names = [str(z) for z in self._sections]
 
-    def __len__(self) -> int:
-        return len(self._sections)
-
-    def __iter__(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    def example(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         images, labels = self._volume
-        return ((str(z), images[z], centre_lines(labels[z])) for z in self._sections)
+        return images[self._sections[index]], centre_lines(labels[self._sections[index]])[None]
 
     def predict(self, network: Network, image: np.ndarray) -> np.ndarray:
         return predict_section(network, image)

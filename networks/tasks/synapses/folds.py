@@ -33,7 +33,9 @@ def cross_validate(
     if not isinstance(recipe.task, SynapseSettings):
         raise ValueError("Only synapses are cross-validated. Other tasks have a test set.")
     folds, blocks = [], recipe.task.blocks
-    for fold in map(partial(_fold, recipe, data, Path(folder), device), range(blocks)):
+    for fold in map(
+        partial(_fold, recipe, Path(data).absolute(), Path(folder).absolute(), device), range(blocks)
+    ):
         folds.append(fold)
         if progress:
             progress("Folds", len(folds), blocks)

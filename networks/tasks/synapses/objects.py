@@ -49,7 +49,9 @@ class Runs:
             mask = np.zeros((values.shape[0] + 1, values.shape[1] + 1), bool)
             np.greater_equal(values, threshold, out=mask[:-1, :-1])
             start, stop = np.flatnonzero(np.diff(mask.ravel(), prepend=False)).reshape(-1, 2).T
-            sums = np.append(0, values[mask[:-1, :-1]].cumsum(dtype=float))[np.append(0, (stop - start).cumsum())]
+            sums = np.append(0, values[mask[:-1, :-1]].cumsum(dtype=float))[
+                np.append(0, (stop - start).cumsum())
+            ]
             parts.append((start + z * mask.size, stop + z * mask.size, np.diff(sums)))
         start, stop, total = map(np.concatenate, zip(*parts, strict=True))
         return cls(start, stop, total, mask.shape[1], mask.size)
@@ -60,6 +62,12 @@ class Runs:
         counts = np.searchsorted(other.start, self.stop + shift + reach) - first
         mine = np.repeat(np.arange(len(first)), counts)
         return np.stack([mine, np.arange(len(mine)) + (first - counts.cumsum() + counts)[mine]])
+
+
+def find_synapses(probabilities: Iterable[np.ndarray], detection: Detection) -> dict[str, np.ndarray]:
+    """Columns of a table: each synapse's centre, size and confidence. Sections are read one at a time."""
+    pieces = Pieces(Runs.above(probabilities, detection.threshold))
+    return pieces.describe(pieces.objects(detection))
 
 
 class Pieces:
@@ -93,7 +101,9 @@ class Pieces:
         """Each synapse's centre, size and mean value."""
         kept = objects >= 0
         voxels, z, y, x, total = (np.bincount(objects[kept], each) for each in self.sums[kept].T)
-        sections = np.bincount(np.unique([objects, self.sums[:, 1] // self.sums[:, 0]], axis=1)[0].astype(int) + 1)
+        sections = np.bincount(
+            np.unique([objects, self.sums[:, 1] // self.sums[:, 0]], axis=1)[0].astype(int) + 1
+        )
         centre = {"section": z / voxels, "row": y / voxels, "column": x / voxels}
         return centre | {"voxels": voxels.astype(int), "sections": sections[1:], "confidence": total / voxels}
 

@@ -22,7 +22,9 @@ def predict_synapses(network: Vesicle, section: np.ndarray, exact: bool = False)
         return _classify(network, padded, slice(0, height), slice(0, width), 1)
     coarse = _classify(network, padded, *(slice(0, n + PATCH_STRIDE) for n in section.shape), PATCH_STRIDE)
     enlarged = [PATCH_STRIDE * (n - 1) + 1 for n in coarse.shape]
-    probabilities = interpolate(torch.from_numpy(coarse)[None, None], enlarged, mode="bilinear", align_corners=True)
+    probabilities = interpolate(
+        torch.from_numpy(coarse)[None, None], enlarged, mode="bilinear", align_corners=True
+    )
     result = probabilities[0, 0, :height, :width].numpy()
     for box in ndimage.find_objects(ndimage.label(coarse >= BACKGROUND, np.ones((3, 3)))[0]):
         rows, columns = (

@@ -86,9 +86,18 @@ class Scorer:
         check_same_shape(predictions, truth)
         mask = truth.load(as_mask)
         if not 0 < mask.mean() < 0.5:
-            raise ValueError(f"{truth.path} marks {mask.mean():.0%} of its voxels as synapse. Check the truth.")
-        strengths = predictions.load(lambda each: as_strengths(each, str(predictions.path)).astype(np.float32))
+            raise ValueError(
+                f"{truth.path} marks {mask.mean():.0%} of its voxels as synapse. Check the truth."
+            )
+        strengths = predictions.load(
+            lambda each: as_strengths(each, str(predictions.path)).astype(np.float32)
+        )
         return cls(strengths, mask)
+
+    def shares_tissue(self, other: "Scorer") -> bool:
+        """Whether a section with synapses has the same truth in both."""
+        mine, theirs = ({hash(each.tobytes()) for each in one.truth if each.any()} for one in (self, other))
+        return bool(mine & theirs)
 
     def objects(self, detection: Detection) -> Counts:
         return Counts(*self._counts(detection.threshold, detection.filters[None])[0])
@@ -119,7 +128,9 @@ class Scorer:
         """The setting with the best F1 among its neighbours: with few synapses, a lone peak is luck."""
         smooth = ndimage.uniform_filter(sweep.f1, (9, 3, 3, 3, 1), mode="nearest")
         threshold, *indices = np.unravel_index(smooth.argmax(), smooth.shape)
-        filters = {name: values[index] for (name, values), index in zip(FILTERS.items(), indices, strict=True)}
+        filters = {
+            name: values[index] for (name, values), index in zip(FILTERS.items(), indices, strict=True)
+        }
         voxel_threshold = THRESHOLDS[self.voxels(THRESHOLDS).f1.argmax()]
         return Detection(threshold=THRESHOLDS[threshold], voxel_threshold=voxel_threshold, **filters)
 

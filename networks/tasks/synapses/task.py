@@ -16,7 +16,7 @@ from networks.models.vesicle import AFTER, BEFORE, PATCH, PATCH_STRIDE
 from networks.settings import Settings
 from networks.tasks.contours.data import IGNORED
 from networks.tasks.contours.loss import consensus_loss
-from networks.tasks.protocol import digest
+from networks.tasks.protocol import Task, digest
 from networks.tasks.synapses.blocks import cut_blocks
 from networks.tasks.synapses.prediction import predict_synapses
 from networks.tasks.synapses.score import Box, Scorer, as_mask
@@ -65,7 +65,7 @@ def predictor(network: Any) -> Callable[[np.ndarray], np.ndarray]:
     )
 
 
-class SynapseTask:
+class SynapseTask(Task):
     """No patch that is trained on reaches into a held-out block, or into a synapse centred in one."""
 
     def __init__(self, folder: Path | str, settings: SynapseSettings) -> None:
@@ -87,16 +87,20 @@ class SynapseTask:
         self._anywhere = np.argwhere(self.allowed)
         self._synaptic = np.argwhere(self.training.truth & self.allowed)
         if not len(self._synaptic):
-            raise ValueError("No synapse is left to train on, away from the held-out blocks. Label more tissue.")
+            raise ValueError(
+                "No synapse is left to train on, away from the held-out blocks. Label more tissue."
+            )
         self.digest = digest([*self.training[:2], *self.validating[:2]])
 
     def batch(self, rng: np.random.Generator, size: int, crop: int | None) -> tuple[Tensor, Tensor]:
-        """A crop of 68 is one patch. Each 8 more pixels add a row and a column of patches, for far less work."""
+        """A crop of 68 is one patch. Each 8 more pixels add a row and a column of them, for little work."""
         side = PATCH if crop is None else crop
         if side < PATCH or (side - PATCH) % PATCH_STRIDE:
             raise ValueError(f"A crop for synapses must be {PATCH} plus a multiple of 8 pixels, not {side}.")
         synaptic = round(size * self.settings.synapse_share)
-        images, labels = zip(*(self._example(rng, side, index < synaptic) for index in range(size)), strict=True)
+        images, labels = zip(
+            *(self._example(rng, side, index < synaptic) for index in range(size)), strict=True
+        )
         return torch.from_numpy(np.stack(images))[:, None], torch.from_numpy(np.stack(labels))[:, None]
 
     def validation(self) -> Iterator[tuple[Tensor, Tensor]]:
@@ -128,7 +132,8 @@ class SynapseTask:
         where = np.tensordot(turn, offsets, 1) + np.reshape(centre, (2, 1, 1))
         image = ndimage.map_coordinates(images[z], where, order=1, mode="nearest")
         allowed, label = (
-            ndimage.map_coordinates(each, where[:, labelled, labelled], order=0) for each in (self.allowed, truth[z])
+            ndimage.map_coordinates(each, where[:, labelled, labelled], order=0)
+            for each in (self.allowed, truth[z])
         )
         contrast, brightness = self.settings.jitter * rng.normal(size=2)
         image = (image - 0.5) * math.exp(contrast) + 0.5 + float(brightness) / 6

@@ -1,0 +1,1 @@
+"""What `predict` writes for photos, and for volumes."""

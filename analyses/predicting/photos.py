@@ -1,0 +1,67 @@
+"""A contour map for each photo."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from analyses.cli import progress_bars
+from analyses.output import Output, file_hash
+from networks.images import find_images, read_rgb
+from networks.models.network import Network
+from networks.tasks.contours.prediction import predict_contours
+
+
+def predict_photos(
+    network: Network,
+    inputs: Sequence[str],
+    claim: Callable[..., Output],
+    nms: bool,
+    timesteps: bool,
+    megapixels: float,
+) -> None:
+    """`claim(settings, names)` gives the output folder."""
+    names = _output_names(find_images(inputs))
+    written = {photo: [name, f"timesteps/{name}"] if timesteps else [name] for photo, name in names.items()}
+    output = claim(
+        {"nms": nms, "megapixels": megapixels}, [name for each in written.values() for name in each]
+    )
+    output.refuse_replacing(names, names.values())
+    with progress_bars() as progress:
+        for done, (path, name) in enumerate(names.items(), 1):
+            source = file_hash(path)
+            if not all(output.is_done(each, source) for each in written[path]):
+                photo = read_rgb(path)
+                contours = predict_contours(network, photo, int(1e6 * megapixels), timesteps)
+                if timesteps:
+                    from analyses.figures.timecourse import timecourse_figure
+
+                    with output.writing(written[path][1], source) as file:
+                        timecourse_figure(photo, contours).savefig(file)
+                    contours = contours[-1]
+                if nms:
+                    from networks.tasks.contours.nms import suppress
+
+                    contours = suppress(contours)
+                with output.writing(name, source) as file:
+                    Image.fromarray(np.rint(255 * contours).astype(np.uint8)).save(file, compress_level=3)
+            progress("Predicting", done, len(names))
+    print(f"{len(names)} contour map{'s are' if len(names) > 1 else ' is'} in {output.folder}")
+
+
+def _output_names(photos: Sequence[Path]) -> dict[Path, str]:
+    """NAME.png. Where names clash: the suffix is kept, as in a.jpg.png, and then a number is added."""
+    stems = Counter(photo.stem.casefold() for photo in photos)
+    names: dict[Path, str] = {}
+    taken = set()
+    for photo in photos:
+        name = base = photo.stem if stems[photo.stem.casefold()] == 1 else photo.name
+        number = 1
+        while name.casefold() in taken:
+            number += 1
+            name = f"{base}-{number}"
+        taken.add(name.casefold())
+        names[photo] = f"{name}.png"
+    return names

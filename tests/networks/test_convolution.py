@@ -1,0 +1,19 @@
+import pytest
+import torch
+from torch.nn.functional import conv2d
+
+from networks.models.convolution import Conv
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "size"), [(128, 130, 3), (3, 4, 7), (4, 3, 15), (5, 1, 3), (2, 1, 5), (3, 3, 3)]
+)
+@pytest.mark.parametrize("shape", [(23, 37), (1, 600)])
+def test_every_algorithm_gives_the_direct_sum_and_its_gradients(inputs, outputs, size, shape):
+    torch.manual_seed(size)
+    conv = Conv(inputs, outputs, size).double()
+    activity = torch.randn(2, inputs, *shape, dtype=torch.float64, requires_grad=True)
+    found, expected = conv(activity), conv2d(activity, conv.weight, conv.bias, padding=size // 2)
+    torch.testing.assert_close(found, expected)
+    gradients = (torch.autograd.grad(y.square().sum(), [activity, conv.weight]) for y in (found, expected))
+    torch.testing.assert_close(*gradients)
