@@ -40,14 +40,14 @@ def main(
       python -m analyses.psychometric lab.csv --delta adapter --orientation test --units rad
     """
     from illusions.people.fits import fit_trials
-    from illusions.people.reading import Layout, read_trials
+    from illusions.people.reading import Columns, read_trials
 
     if any("=" not in text for text in where or []):
         raise ValueError("--where takes a column and a value, as in block=2.")
     rows = {column: value for column, _, value in (text.partition("=") for text in where or [])}
-    layout = Layout(observer, delta, orientation, response, cw, ccw, units, rows)  # type: ignore[arg-type]
-    trials = read_trials(tables, layout)
-    output = Output(out, "psychometric", {"asked": [tables, layout, samples, seed]}, TILT_FILES, overwrite)
+    columns = Columns(observer, delta, orientation, response, cw, ccw, units, rows)  # type: ignore[arg-type]
+    trials = read_trials(tables, columns)
+    output = Output(out, "psychometric", {"asked": [tables, columns, samples, seed]}, TILT_FILES, overwrite)
     for note in trials.attrs["notes"]:
         print(note)
     with progress_bars() as progress:

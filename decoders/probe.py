@@ -56,7 +56,7 @@ class Probe:
             self.batch_size = wanted if wanted == 1 or self.trial.takes_batches() else 1
         # Responses tell apart what code and weights do not show. What does not repeat is never reused.
         identity = self.weights_hash, code, every_call, self.trial.repeatable or uuid.uuid4()
-        self._keys = {
+        self.keys = {
             layer: content_key(identity, layer, self.trial.responses[layer]) for layer in self.layers
         }
 
@@ -84,7 +84,7 @@ class Probe:
         with open_cache() as cache:
             found: dict[str, Features] = {}
             for key in jobs:
-                entries = {layer: cache.get(self._keys[layer] + key) for layer in self.layers}
+                entries = {layer: cache.get(self.keys[layer] + key) for layer in self.layers}
                 if all(entries.values()):
                     found[key] = {layer: entry["features"] for layer, entry in entries.items() if entry}
             missing = {key: job for key, job in jobs.items() if key not in found}
@@ -92,7 +92,7 @@ class Probe:
                 for key, features in self._compute(missing, draw, patch, run_all):
                     found[key] = features
                     for layer, each in features.items():
-                        cache.put(self._keys[layer] + key, {"features": each})
+                        cache.put(self.keys[layer] + key, {"features": each})
                     if progress:
                         progress(len(found), len(jobs))
         return {layer: np.stack([found[key][layer] for key in keys]) for layer in self.layers}

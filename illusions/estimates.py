@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy.special import stdtr, stdtrit  # Student's t. Importing scipy.stats would take a second.
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Estimate:
     df: np.ndarray
 
     def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
-        half = stats.t.ppf((1 + level) / 2, self.df) * self.error
+        half = stdtrit(self.df, (1 + level) / 2) * self.error
         return self.mean - half, self.mean + half
 
 
@@ -65,5 +65,5 @@ def t_test(differences: np.ndarray) -> dict[str, float]:
     estimate = over_observers(differences[:, None])
     mean, error, df, low, high = (float(each[0]) for each in (*vars(estimate).values(), *estimate.interval()))
     t = mean / error if error > 0 else np.nan
-    test = {"t": t, "df": len(differences) - 1, "p": float(2 * stats.t.sf(abs(t), df))}
+    test = {"t": t, "df": len(differences) - 1, "p": float(2 * stdtr(df, -abs(t)))}
     return test | {"mean": mean, "low": low, "high": high, "cohens_d": t / max(len(differences), 1) ** 0.5}

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from inspect import getfile
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from scipy.stats import binned_statistic
 
+from decoders.cache import content_key, open_cache
 from decoders.probe import Probe
 from decoders.readouts import Decoder, fit_decoder
 from decoders.trial import Features
@@ -39,15 +41,12 @@ def relative_change(features: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 @dataclass
 class Observer:
-    """Making one shows the model the design's single gratings."""
-
     probe: Probe
     design: Paired
     decoder: str = "two-layer"
     progress: Progress | None = None
 
     def __post_init__(self) -> None:
-        self._training = self.read(self.design.training, "single gratings")
         self._read_tests: dict[bool, tuple[Features, Features]] = {}
 
     def read(self, gratings: Sequence[Grating], label: str = "", held: bool = False) -> Features:
@@ -64,25 +63,55 @@ class Observer:
         return decode, np.abs(wrap(held_out - angles))
 
     def calls(self, layer: str) -> int:
-        return self._training[layer].shape[1]
+        return self.probe.trial.responses[layer].shape[1]
 
     def curve(self, layer: str, call: int = -1, held: bool = False, shuffled: bool = False) -> xr.Dataset:
         """The tilt curve at one call of one layer, with its verdict."""
-        return self._curve(*self.fit(layer, call, shuffled), layer, call, held)
+        key = content_key(self._identity, self.probe.keys[layer], call, held, shuffled)
+        with open_cache() as cache:
+            if (answers := cache.get(key)) is None:
+                answers = self._answers(*self.fit(layer, call, shuffled), layer, call, held)
+                cache.put(key, answers)
+        return self._curve(**answers)
 
     def frozen_curve(self, layer: str, decode: Decoder) -> xr.Dataset:
         """The tilt curve under a decoder that was fitted elsewhere, and never saw these single gratings."""
         errors = np.abs(wrap(decode(self._training[layer][:, -1]) - self._angles())).mean(0)
-        return self._curve(decode, errors, layer, -1, held=False)
+        return self._curve(**self._answers(decode, errors, layer, -1, held=False))
 
-    def _curve(self, decode: Decoder, errors: np.ndarray, layer: str, call: int, held: bool) -> xr.Dataset:
+    def _answers(self, decode: Decoder, errors: np.ndarray, layer: str, call: int, held: bool) -> Features:
         tests, twins = (features[layer][:, call] for features in self._tests(held))
-        reached = relative_change(tests[self._smallest()], twins).max() > UNCHANGED
-        bias, windows = self.design.estimate(decode(tests))
-        curve = curve_dataset(DELTAS, bias.mean, bias.interval(), windows, errors.mean(), reached)
-        binned = binned_statistic(self._angles(), errors, bins=ORIENTATION_BINS).statistic
+        return {
+            "decoded": decode(tests),
+            "errors": errors,
+            "change": relative_change(tests[self._smallest()], twins),
+        }
+
+    def _curve(self, decoded: np.ndarray, errors: np.ndarray, change: np.ndarray) -> xr.Dataset:
+        bias, windows = self.design.estimate(decoded)
+        curve = curve_dataset(
+            DELTAS, bias.mean, bias.interval(), windows, errors.mean(), change.max() > UNCHANGED
+        )
+        counts, sums = (
+            np.histogram(self._angles(), ORIENTATION_BINS, weights=each)[0] for each in (None, errors)
+        )
         middles = {"orientation_bin": (ORIENTATION_BINS[1:] + ORIENTATION_BINS[:-1]) / 2}
-        return curve.assign(decoding_error=errors.mean(), error_by_orientation=xr.DataArray(binned, middles))
+        binned = xr.DataArray(sums / np.where(counts, counts, np.nan), middles)
+        return curve.assign(decoding_error=errors.mean(), error_by_orientation=binned)
+
+    @cached_property
+    def _identity(self) -> str:
+        """What decides the answers, besides the layer: the stimuli, and the code that shows them."""
+        design, sources = (
+            self.design,
+            (Path(each).read_bytes() for each in (__file__, getfile(render), getfile(wrap))),
+        )
+        settings = design.patch, design.seed, self.decoder, self.probe.size, self.probe.seed
+        return content_key(design.training, design.tests, settings, *sources)
+
+    @cached_property
+    def _training(self) -> Features:
+        return self.read(self.design.training, "single gratings")
 
     def _angles(self) -> np.ndarray:
         return np.array([grating.orientation for grating in self.design.training])

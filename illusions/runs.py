@@ -22,7 +22,8 @@ from networks.tasks.loading import load_task, load_tests
 from networks.training.loop import DivergedError, train
 from networks.training.recipe import Recipe
 
-Key, Job = TypeVar("Key"), TypeVar("Job")
+Key = TypeVar("Key")
+Job = TypeVar("Job")
 
 MEASURES = ("ods", "ois", "ap", "kept_step", "minutes", "parameters")
 

@@ -123,7 +123,7 @@ class _Job:
         """The model's, and its untrained twin's."""
         name, model = self.name, self.model
         module = model if isinstance(model, nn.Module) else load_model(model)
-        make_probe = partial(Probe, device=pick_device(self.device), **self.probing)
+        make_probe: Callable[..., Probe] = partial(Probe, device=pick_device(self.device), **self.probing)
         layers = self.layers or [default_layer(module)]
         stages = _stages(module, self.probing["size"], name) if self.by_layer else []
         probe = make_probe(module, layers + stages, name=name)

@@ -9,13 +9,16 @@ from pathlib import Path
 import jinja2
 import xarray as xr
 from matplotlib.figure import Figure
+from PIL import Image
+
+SCALE = 0.55  # Of a figure's pixels on the page, so that it stays sharp on a dense screen.
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
     text: Sequence[str] = ()  # Paragraphs.
-    figure: Figure | None = None
+    figure: Figure | Path | None = None  # A figure, or the PNG that it was saved as.
     table: Sequence[Mapping[str, str]] = ()  # Rows, keyed by column heading.
 
 
@@ -26,10 +29,14 @@ def render_page(title: str, sections: Sequence[Section]) -> str:
     return environment.get_template("page.html.jinja").render(title=title, sections=sections)
 
 
-def _png(figure: Figure) -> str:
-    content = io.BytesIO()
-    figure.savefig(content, format="png")
-    return base64.b64encode(content.getvalue()).decode()
+def _png(figure: Figure | Path) -> dict[str, object]:
+    content = io.BytesIO(figure.read_bytes() if isinstance(figure, Path) else b"")
+    if isinstance(figure, Figure):
+        figure.savefig(content, format="png")
+    return {
+        "data": base64.b64encode(content.getvalue()).decode(),
+        "width": int(SCALE * Image.open(content).width),
+    }
 
 
 def settings_section(result: xr.Dataset) -> Section:

@@ -43,9 +43,8 @@ def save_tilt(
     table = result[["bias", "low", "high"]].to_dataframe(["model", "delta"]).dropna(subset="bias")
     out.write_table("curve.csv", table.round(4).reset_index())
     out.write_json("summary.json", content)
-    figure = tilt_figure(result)
-    out.write_figure(figure, "curve.png", "curve.pdf")
-    verdicts = Section("Verdicts", [*remarks(result), RULES], figure, verdict_table(result))
+    out.write_figure(tilt_figure(result), "curve.png", "curve.pdf")
+    verdicts = Section("Verdicts", [*remarks(result), RULES], out.folder / "curve.png", verdict_table(result))
     out.write_text("report.html", render_page(title, [verdicts, *more, *_details(result)]))
 
 

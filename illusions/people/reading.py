@@ -25,7 +25,7 @@ USUAL_NAMES = {
 
 
 @dataclass(frozen=True)
-class Layout:
+class Columns:
     """Where a table keeps things. A column left as None is looked for under its `USUAL_NAMES`."""
 
     observer: str | None = None
@@ -52,7 +52,7 @@ class Layout:
         return (given,) if isinstance(given, str) else USUAL_NAMES[role]
 
 
-def read_trials(paths: Path | str | Sequence[Path | str], layout: Layout | None = None) -> pd.DataFrame:
+def read_trials(paths: Path | str | Sequence[Path | str], columns: Columns | None = None) -> pd.DataFrame:
     """Return `observer`, `delta` and `orientation` in degrees, and `response`: cw, ccw or missed.
 
     `attrs["notes"]` lists, as sentences for the user, what was left out or inferred.
@@ -64,7 +64,7 @@ def read_trials(paths: Path | str | Sequence[Path | str], layout: Layout | None 
     tables, notes = [], []
     for file in files:
         name = file.stem if stems.count(file.stem) == 1 else str(file)
-        table, own_notes = _read(file, layout or Layout(), name)
+        table, own_notes = _read(file, columns or Columns(), name)
         tables.append(table)
         notes += [f"{file}: {note}" for note in own_notes]
     trials = pd.concat(tables, ignore_index=True)
@@ -96,25 +96,27 @@ def _pooling_notes(files: Sequence[Path], tables: Sequence[pd.DataFrame]) -> lis
     return notes
 
 
-def _read(path: Path, layout: Layout, unnamed: str) -> tuple[pd.DataFrame, list[str]]:
-    table = read_table(path, [name for role in USUAL_NAMES for name in layout.names(role)])
-    for name, value in layout.where.items():
+def _read(path: Path, columns: Columns, unnamed: str) -> tuple[pd.DataFrame, list[str]]:
+    table = read_table(path, [name for role in USUAL_NAMES for name in columns.names(role)])
+    for name, value in columns.where.items():
         table = table.select([as_code(cell) == as_code(str(value)) for cell in table.text(name)])
-    table, response, notes = _trial_rows(table, layout)
+    table, response, notes = _trial_rows(table, columns)
     if not table.rows:
-        raise ValueError(f"{path} has no trials{' that match ' + str(layout.where) if layout.where else ''}.")
+        raise ValueError(
+            f"{path} has no trials{' that match ' + str(columns.where) if columns.where else ''}."
+        )
 
-    delta, orientation = _angles(table, layout)
+    delta, orientation = _angles(table, columns)
     trials = pd.DataFrame(
         {
-            "observer": _observers(table, layout) or unnamed,
+            "observer": _observers(table, columns) or unnamed,
             "delta": delta,
             "orientation": orientation,
             "response": [as_code(cell) for cell in table.text(response)],
         }
     )
     try:
-        trials["response"], decisions = interpret(trials, layout.cw, layout.ccw)
+        trials["response"], decisions = interpret(trials, columns.cw, columns.ccw)
     except ValueError as error:
         raise ValueError(f"In column '{response}' of {path}, {error}") from None
     if missed := int((trials["response"] == MISSED).sum()):
@@ -122,19 +124,19 @@ def _read(path: Path, layout: Layout, unnamed: str) -> tuple[pd.DataFrame, list[
     return trials, notes + decisions
 
 
-def _trial_rows(table: Table, layout: Layout) -> tuple[Table, str, list[str]]:
+def _trial_rows(table: Table, columns: Columns) -> tuple[Table, str, list[str]]:
     """Drop instructions, practice and trials without a surround, and find the response column."""
     notes = []
-    if "practice" in table and "practice" not in map(column_key, layout.where):
+    if "practice" in table and "practice" not in map(column_key, columns.where):
         real = [as_code(cell) not in ("1", "true", "yes") for cell in table.text("practice")]
         if not all(real):
             notes.append(f"Practice trials left out: {real.count(False)}.")
         table = table.select(real)
 
-    tilted = _filled(table, _column(table, layout, "orientation"))
-    response = _response_column(table.select(tilted.tolist()), layout)
+    tilted = _filled(table, _column(table, columns, "orientation"))
+    response = _response_column(table.select(tilted.tolist()), columns)
     answered = _filled(table, response)
-    surrounded = tilted if _is_number(layout.delta) else _filled(table, _column(table, layout, "delta"))
+    surrounded = tilted if _is_number(columns.delta) else _filled(table, _column(table, columns, "delta"))
     # PsychoPy leaves a keyboard's start time blank in the rows of routines that do not have it.
     started = f"{response.removesuffix('.keys')}.started"
     asked = answered | _filled(table, started) if started in table else np.ones_like(answered)
@@ -143,8 +145,8 @@ def _trial_rows(table: Table, layout: Layout) -> tuple[Table, str, list[str]]:
     return table.select((surrounded & asked & (tilted | answered)).tolist()), response, notes
 
 
-def _column(table: Table, layout: Layout, role: str) -> str:
-    names = layout.names(role)
+def _column(table: Table, columns: Columns, role: str) -> str:
+    names = columns.names(role)
     name = next((name for name in names if name in table), names[0])
     try:
         table.text(name)
@@ -153,8 +155,8 @@ def _column(table: Table, layout: Layout, role: str) -> str:
     return name
 
 
-def _response_column(table: Table, layout: Layout) -> str:
-    if layout.response is None and "response" not in table:
+def _response_column(table: Table, columns: Columns) -> str:
+    if columns.response is None and "response" not in table:
         keyboards = [name for name in table.columns if name.endswith(".keys") and _filled(table, name).any()]
         if len(keyboards) > 1:
             raise ValueError(
@@ -162,29 +164,29 @@ def _response_column(table: Table, layout: Layout) -> str:
             )
         if keyboards:
             return keyboards[0]
-    return _column(table, layout, "response")
+    return _column(table, columns, "response")
 
 
-def _observers(table: Table, layout: Layout) -> list[str] | None:
-    if layout.observer is None and not any(name in table for name in layout.names("observer")):
+def _observers(table: Table, columns: Columns) -> list[str] | None:
+    if columns.observer is None and not any(name in table for name in columns.names("observer")):
         return None
-    names = table.text(_column(table, layout, "observer"))
+    names = table.text(_column(table, columns, "observer"))
     if any(names) and not all(names):
         raise ValueError(f"{table.where(names.index(''))} has no observer. Fill in that column on every row.")
     return names if any(names) else None
 
 
-def _angles(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-    orientation = np.array(table.numbers(_column(table, layout, "orientation"), required=True), float)
-    if _is_number(layout.delta):
-        delta = np.full(len(orientation), layout.delta, float)
+def _angles(table: Table, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+    orientation = np.array(table.numbers(_column(table, columns, "orientation"), required=True), float)
+    if _is_number(columns.delta):
+        delta = np.full(len(orientation), columns.delta, float)
     else:
-        delta = np.array(table.numbers(_column(table, layout, "delta"), required=True), float)
+        delta = np.array(table.numbers(_column(table, columns, "delta"), required=True), float)
 
     largest = np.abs(delta).max()
-    if layout.units is None and largest < 2 * math.pi and (delta % 0.5).any():
+    if columns.units is None and largest < 2 * math.pi and (delta % 0.5).any():
         raise ValueError(f"The angles in {table.path} look like radians. Set units to rad, or else to deg.")
-    if layout.units == "rad":
+    if columns.units == "rad":
         if largest > 2 * math.pi + 0.01:
             raise ValueError(
                 f"{table.path} has a delta of {largest:g}, which is not radians. Set units to deg."

@@ -65,8 +65,8 @@ def enlarge(maps: Tensor, stride: int) -> Tensor:
 class BDCN(Network):
     """VGG with two contour maps a stage, cascaded shallow to deep and deep to shallow, then fused."""
 
-    default_layer = "stage2"  # The depth and resolution at which the γ-Net is read.
-    stage_layers = ("stage1", "stage2", "stage3", "stage4", "stage5")
+    default_layer = "conv2_2"  # Where the γ-Net is read. The heads keep too little of orientation to decode.
+    stage_layers = ("conv1_2", "conv2_2", "conv3_3", "conv4_3", "conv5_3", "stage2")
 
     def __init__(
         self, architecture: BDCNArchitecture | None = None, preprocessing: Preprocessing | None = None

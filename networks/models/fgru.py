@@ -6,7 +6,6 @@ from typing import Literal
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn.functional import relu
 
 from networks.models.convolution import Conv, Convolution, convolution
 from networks.models.norms import NORMS
@@ -79,11 +78,11 @@ class FGRU(nn.Module):
     def forward(self, drive: Tensor, state: Tensor, connections: Connections | None = None) -> Tensor:
         """Advance one timestep."""
         w_s, w_f = connections or self.connections()
-        rectify = relu if self.rectified else torch.positive
-        gate = torch.sigmoid(self.norm_gs(self.u_a(state) * self.u_m(state)))
+        rectify = torch.relu_ if self.rectified else torch.positive
+        gate = torch.sigmoid_(self.norm_gs(self.u_a(state) * self.u_m(state)))
         suppression = self.norm_cs(w_s(state * gate))
         suppressed = rectify(drive - rectify((self.alpha * state + self.mu) * suppression))
-        update = torch.sigmoid(self.norm_gf(self.u_f(suppressed)))
+        update = torch.sigmoid_(self.norm_gf(self.u_f(suppressed)))
         facilitation = self.norm_cf(w_f(suppressed))
         candidate = rectify(self.nu * (facilitation + suppressed) + self.omega * facilitation * suppressed)
         return torch.lerp(state.to(candidate.dtype), candidate, update.to(candidate.dtype))

@@ -90,8 +90,8 @@ class GammaNet(Network):
             *(f"horizontal{stage}" for stage in plan.stages),
             *([f"top_down{first}"] if len(plan.stages) > 1 else []),
         )
-        if not plan.tied:  # A name that ends as several layers' do would be ambiguous.
-            self.stage_layers = (f"features.{self.features.stem_layers[-1]}",)
+        if not plan.tied:  # The cells of those names would be the first timestep's only.
+            self.stage_layers = self.stage_layers[:1]
 
     def _add_timestep(self, owner: nn.Module) -> None:
         """Give `owner` the weights of one timestep."""

@@ -1,5 +1,6 @@
 """Writing probabilities, a section at a time, in the format of the volume they are for."""
 
+import math
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def _write(sections: Iterable[np.ndarray], like: Volume, path: Path) -> None:
 
     chunks = (1, *(min(side, CHUNK) for side in like.plane))
     if like.form == "tiff":
-        large = 4 * np.prod(like.shape) > 2**32 - 2**25
+        large = 4 * math.prod(like.shape) > 2**32 - 2**25
         tifffile.imwrite(
             path, iter(sections), shape=like.shape, dtype="f4", photometric="minisblack", bigtiff=large
         )

@@ -7,7 +7,7 @@ import pytest
 
 from illusions.people.fits import fit_trials
 from illusions.people.procedures import Design
-from illusions.people.reading import Layout, read_trials
+from illusions.people.reading import Columns, read_trials
 from illusions.people.results import load_fits, own_curve, tilt_result
 from illusions.people.run import run_trials
 from illusions.people.simulated import SimulatedObserver
@@ -70,5 +70,5 @@ def test_a_model_never_stands_in_for_people():
 
 def test_the_mathot_trials_get_the_verdict_repulsion(data):
     path = data / "human" / "trials" / "mathot2013_tilt_aftereffect_exp1.csv"
-    fits = fit_trials(read_trials(path, Layout(delta="a_tilt", orientation="t_tilt", units="rad")), 200)
+    fits = fit_trials(read_trials(path, Columns(delta="a_tilt", orientation="t_tilt", units="rad")), 200)
     assert tilt_result(fits)["verdict"].sel(model="all 8 people") == "repulsion"

@@ -43,7 +43,11 @@ def corrected(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ASKEW_CACHE", str(folder))
         result = correction(
-            model, write_bsds(folder), folder, tuning=FineTuning(steps=60, rate=3e-3, pair_weight=2), design=SMALL
+            model,
+            write_bsds(folder),
+            folder,
+            tuning=FineTuning(steps=60, rate=3e-3, pair_weight=2),
+            design=SMALL,
         )
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     return result

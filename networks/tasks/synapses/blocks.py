@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from networks.tasks.synapses.objects import Detection, Pieces, Runs
-from networks.tasks.synapses.score import Box
+from networks.tasks.synapses.score import Box, centred_in
 
 
 def cut_blocks(truth: np.ndarray, count: int) -> list[tuple[Box, np.ndarray]]:
@@ -28,7 +28,9 @@ def cut_blocks(truth: np.ndarray, count: int) -> list[tuple[Box, np.ndarray]]:
 
 
 def _inside(centres: np.ndarray, box: Box) -> np.ndarray:
-    return np.all([(span.start <= at) & (at < span.stop) for span, at in zip(box, centres.T, strict=True)], 0)
+    return centred_in(
+        [(span.start, span.stop) for span in box], {"row": centres[:, 0], "column": centres[:, 1]}
+    )
 
 
 def _halve(box: Box, centres: np.ndarray, count: int) -> list[Box]:

@@ -20,7 +20,9 @@ def predict_synapses(network: Vesicle, section: np.ndarray, exact: bool = False)
     padded = np.pad(section, (BEFORE, AFTER + PATCH_STRIDE), mode="edge")
     if exact:
         return _classify(network, padded, slice(0, height), slice(0, width), 1)
-    coarse = _classify(network, padded, *(slice(0, n + PATCH_STRIDE) for n in section.shape), PATCH_STRIDE)
+    coarse = _classify(
+        network, padded, slice(0, height + PATCH_STRIDE), slice(0, width + PATCH_STRIDE), PATCH_STRIDE
+    )
     enlarged = [PATCH_STRIDE * (n - 1) + 1 for n in coarse.shape]
     probabilities = interpolate(
         torch.from_numpy(coarse)[None, None], enlarged, mode="bilinear", align_corners=True

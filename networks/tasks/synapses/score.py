@@ -1,12 +1,13 @@
 """Scoring synapses as whole objects (Roncal et al. 2015) and by voxel, and choosing how to detect them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
+from numpy.typing import ArrayLike
 from scipy import ndimage, stats
 
 from networks.tasks.contours.maps import as_strengths
@@ -61,6 +62,13 @@ def as_mask(labels: np.ndarray) -> np.ndarray:
     return as_ids(labels) > 0
 
 
+def centred_in(bounds: ArrayLike, synapses: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Which synapses are centred within ((top, bottom), (left, right))."""
+    (top, bottom), (left, right) = np.asarray(bounds)
+    rows, columns = synapses["row"], synapses["column"]
+    return (top <= rows) & (rows < bottom) & (left <= columns) & (columns < right)
+
+
 @dataclass
 class Scorer:
     """Probabilities against a mask of the truth, both sections×rows×columns.
@@ -78,8 +86,7 @@ class Scorer:
         self._pieces = Pieces(Runs.above(self.truth, True))
         self._synapses = self._pieces.objects(Detection())
         centres = self._pieces.describe(self._synapses)
-        where = np.stack([centres["row"], centres["column"]], axis=1)
-        self._counted = ((self._bounds[:, 0] <= where) & (where < self._bounds[:, 1])).all(axis=1)
+        self._counted = centred_in(self._bounds, centres)
 
     @classmethod
     def of(cls, predictions: Volume, truth: Volume) -> "Scorer":
@@ -122,7 +129,9 @@ class Scorer:
             counts.append(self._counts(threshold, filters))
             if progress:
                 progress("Sweeping settings", len(counts), len(THRESHOLDS))
-        return Counts(*np.moveaxis(counts, -1, 0).reshape(3, len(THRESHOLDS), *map(len, FILTERS.values())))
+        return Counts(
+            *np.moveaxis(np.array(counts), -1, 0).reshape(3, len(THRESHOLDS), *map(len, FILTERS.values()))
+        )
 
     def choose(self, sweep: Counts) -> Detection:
         """The setting with the best F1 among its neighbours: with few synapses, a lone peak is luck."""
@@ -132,7 +141,7 @@ class Scorer:
             name: values[index] for (name, values), index in zip(FILTERS.items(), indices, strict=True)
         }
         voxel_threshold = THRESHOLDS[self.voxels(THRESHOLDS).f1.argmax()]
-        return Detection(threshold=THRESHOLDS[threshold], voxel_threshold=voxel_threshold, **filters)
+        return Detection(threshold=float(THRESHOLDS[threshold]), voxel_threshold=voxel_threshold, **filters)
 
     def _counts(self, threshold: float, filters: np.ndarray) -> np.ndarray:
         found, true = Pieces(Runs.above(self.probabilities, float(threshold))), self._pieces
@@ -180,4 +189,4 @@ def _match(
         if whole[detection, 0] and on_truth[detection] < OVERLAP:
             y, x = whole[detection, 2] / whole[detection, 0], whole[detection, 3] / whole[detection, 0]
             false += bounds[0, 0] <= y < bounds[0, 1] and bounds[1, 0] <= x < bounds[1, 1]
-    return hits, false, np.count_nonzero(counted) - hits
+    return hits, false, int(np.count_nonzero(counted)) - hits

@@ -123,7 +123,7 @@ class SynapseTask(Task):
         if synaptic:
             z, *centre = self._synaptic[rng.integers(len(self._synaptic))]
         else:
-            z, *centre = rng.integers(len(images)), *self._anywhere[rng.integers(len(self._anywhere))]
+            z, centre = rng.integers(len(images)), list(self._anywhere[rng.integers(len(self._anywhere))])
         angle = 2 * math.pi * rng.integers(self.settings.rotations) / self.settings.rotations
         cos, sin = np.round([math.cos(angle), math.sin(angle)], 12)
         turn = np.array([[cos, sin], [-sin, cos]]) * [1, rng.choice([-1, 1])]

@@ -5,7 +5,7 @@ import pytest
 from illusions.people.curve import fold
 from illusions.people.fits import fit_trials
 from illusions.people.procedures import Design
-from illusions.people.reading import Layout, read_trials
+from illusions.people.reading import Columns, read_trials
 from illusions.people.run import run_trials
 from illusions.people.simulated import SimulatedObserver
 
@@ -25,7 +25,7 @@ def trials():
 def read(tmp_path):
     def save_and_read(table, csv=None, **layout):
         table.to_csv(tmp_path / "run.csv", index=False, **(csv or {}))
-        return read_trials(tmp_path / "run.csv", Layout(**layout))
+        return read_trials(tmp_path / "run.csv", Columns(**layout))
 
     return save_and_read
 
@@ -124,7 +124,7 @@ def test_what_is_ambiguous_is_named(read, trials, change, layout, message):
 
 def test_mathot_trials_give_a_repulsive_aftereffect(data):
     path = data / "human/trials/mathot2013_tilt_aftereffect_exp1.csv"
-    trials = read_trials(path, Layout(delta="a_tilt", orientation="t_tilt", units="rad"))
+    trials = read_trials(path, Columns(delta="a_tilt", orientation="t_tilt", units="rad"))
     assert "'122' is clockwise" in " ".join(trials.attrs["notes"])
     curve = fold(fit_trials(trials, samples=200))
     assert dict(curve["bias"].sizes) == {"observer": 8, "delta": 2}
@@ -133,7 +133,7 @@ def test_mathot_trials_give_a_repulsive_aftereffect(data):
 
 def test_rokem_run_with_comment_lines_and_padded_names(data):
     path = data / "human/trials/rokem2013_surround_suppression_one_run.csv"
-    trials = read_trials(path, Layout(delta=0, orientation="ask_contrast", response="answer"))
+    trials = read_trials(path, Columns(delta=0, orientation="ask_contrast", response="answer"))
     expected = pd.read_csv(path, comment="#")
     assert trials["orientation"].tolist() == pytest.approx(expected["ask_contrast"].tolist())
     assert len(set(zip(trials["response"], expected["answer"], strict=True))) == expected["answer"].nunique()
