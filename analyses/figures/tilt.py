@@ -85,7 +85,8 @@ def family_figure(result: xr.Dataset, name: str) -> Figure:
             draw_curve(axes, curves.sel({name: value}), colours[value], f"{value:g}")
     label_signs(panels)
     lines = _legend_entries(panels)
-    lines["people"] = lines.pop(result.attrs["human_source"])
+    source = result.attrs["human_source"]
+    lines[textwrap.fill(source, 14)] = lines.pop(source)
     figure.legend(lines.values(), lines.keys(), loc="outside right center", title=name.replace("_", "\n"))
     return figure
 

@@ -1,12 +1,14 @@
 """The γ-Net (Linsley, Kim, Ashok & Serre 2020, Algorithm 1): for contours, for membranes, and lesioned."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import torch
 from pydantic import AfterValidator, Field, model_validator
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from networks.models.convolution import Conv
 from networks.models.fgru import FGRU, CellSettings, Connections
@@ -25,7 +27,12 @@ from networks.models.vgg import WIDTHS, Width, Widths, pool
 
 FIRST_STAGE = {"vgg": 2, "gated": 1}  # The first that holds a state, and the one that is read out.
 CELLS = (FGRU, TopDown)
+# Units in the lowest state, times timesteps. Past it, training would keep over 8 GB of activity, and instead
+# computes each timestep again for its gradients.
+RECOMPUTE = 12_000_000
 SMALLEST = 17  # Pixels a side. Instance norm needs more than one unit in the last stage.
+
+States = dict[int, Tensor]
 
 
 def _odd(size: int) -> int:
@@ -119,30 +126,37 @@ class GammaNet(Network):
 
     def activity(self, images: Tensor) -> Iterator[Tensor]:
         """What the readout sees after each timestep."""
-        plan, first = self.architecture, self.architecture.stages[0]
         stem = self.features.stem(self.preprocessing(at_least(images, SMALLEST)))  # It depends on no state.
-        states: dict[int, Tensor] = {}
+        advance: Callable = self._advance
+        if torch.is_grad_enabled() and stem.numel() * self.timesteps > RECOMPUTE:
+            advance = partial(checkpoint, advance, use_reentrant=False)
+        states: States = {}
         memory: Memory = {}
-        connections: dict[str, Connections] = {}
         for step in range(self.timesteps):
-            weights: Any = self.untied[step - 1] if step and self.untied else self
+            weights = self.untied[step - 1] if step and self.untied else self
             if step == 0 or self.untied:
                 cells = ((name, each) for name, each in weights.named_children() if isinstance(each, CELLS))
                 connections = {name: each.connections() for name, each in cells}
-            for stage in plan.stages:
-                drive = weights.features.drive(
-                    stage, stem if stage == first else pool(states[stage - 1]), memory
-                )
-                if stage not in states:
-                    states[stage] = drive.clone() if plan.first_state == "drive" else torch.zeros_like(drive)
-                name = f"horizontal{stage}"
-                states[stage] = getattr(weights, name)(drive, states[stage], connections[name])
-            for stage in reversed(plan.stages[:-1]):
-                name = f"top_down{stage}"
-                states[stage] = getattr(weights, name)(
-                    states[stage], states[stage + 1], connections[name], memory
-                )
-            yield self.readout_norm(states[first])
+            states, memory = advance(weights, connections, stem, states, memory)
+            yield self.readout_norm(states[self.architecture.stages[0]])
+
+    def _advance(
+        self, weights: Any, connections: dict[str, Connections], stem: Tensor, states: States, memory: Memory
+    ) -> tuple[States, Memory]:
+        """One timestep: up through the horizontal cells, then down through the top-down ones."""
+        plan, states, memory = self.architecture, dict(states), dict(memory)
+        for stage in plan.stages:
+            below = stem if stage == plan.stages[0] else pool(states[stage - 1])
+            drive, name = weights.features.drive(stage, below, memory), f"horizontal{stage}"
+            if stage not in states:
+                states[stage] = drive.clone() if plan.first_state == "drive" else torch.zeros_like(drive)
+            states[stage] = getattr(weights, name)(drive, states[stage], connections[name])
+        for stage in reversed(plan.stages[:-1]):
+            name = f"top_down{stage}"
+            states[stage] = getattr(weights, name)(
+                states[stage], states[stage + 1], connections[name], memory
+            )
+        return states, memory
 
     def _logits(self, activity: Tensor, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]

@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy.ndimage import correlate, map_coordinates
 
+from benchmarks.plain import plain_gammanet
 from networks.architectures import build
 from networks.models.fgru import FGRU, CellSettings, unpack
 from networks.models.gammanet import GammaNet, GammaNetArchitecture
@@ -162,6 +163,7 @@ def test_the_network_follows_table_s1_at_every_timestep(first_state):
     assert np.abs(np.diff(expected, axis=0)).max((1, 2, 3)).min() > 0.01
     np.testing.assert_allclose(network.timecourse(torch.tensor(image)[None])[:, 0], expected, atol=1e-8)
     np.testing.assert_allclose(network(torch.tensor(image)[None])[0], expected[-1], atol=1e-8)
+    np.testing.assert_allclose(plain_gammanet(network, torch.tensor(image)[None])[0], expected[-1], atol=1e-8)
 
 
 def test_the_gated_pathway_follows_table_s2():
@@ -185,6 +187,19 @@ def test_a_lesioned_cell_lacks_only_those_terms(lesion, gone):
     expected = fgru(drive, state, parameters | dict.fromkeys(gone, 0), relu if gone else np.positive)
     np.testing.assert_allclose(
         cell(torch.tensor(drive)[None], torch.tensor(state)[None])[0], expected, atol=1e-10
+    )
+
+
+@pytest.mark.parametrize("pathway", ["vgg", "gated"])
+def test_recomputing_timesteps_gives_the_same_gradients(pathway, monkeypatch):
+    network, images = (
+        build(GammaNetArchitecture(**TINY, pathway=pathway, nu=1), Preprocessing()),
+        torch.rand(1, 3, 20, 20),
+    )
+    kept = torch.autograd.grad(network(images).square().sum(), network.parameters())
+    monkeypatch.setattr("networks.models.gammanet.RECOMPUTE", 0)
+    torch.testing.assert_close(
+        torch.autograd.grad(network(images).square().sum(), network.parameters()), kept
     )
 
 
