@@ -7,10 +7,10 @@ from typer import Option
 
 from analyses.cli import Device, Out, Overwrite, Scheduler, Seed, Steps, TestImages, progress_bars, run
 from analyses.cluster import job_map
-from analyses.output import Output
+from analyses.output import SETTINGS, Output
 from analyses.process import keep_freed_memory
 
-FILES = ["report.html", "summary.json", "result.nc", "curves.png"]
+FILES = [SETTINGS, "report.html", "summary.json", "result.nc", "curves.png"]
 
 
 def main(
@@ -55,9 +55,9 @@ def main(
         "seed": seed,
     }
     output = Output(out, "correction", settings, FILES, overwrite)
-    with job_map(scheduler) as run_jobs, progress_bars() as progress:
+    with output.reserved() as runs, job_map(scheduler) as run_jobs, progress_bars() as progress:
         result = correction(
-            folder=output.folder / "runs",
+            folder=runs,
             seeds=seeds,
             device=device,
             map=run_jobs,

@@ -1,5 +1,6 @@
 """Score predicted contours, membranes or synapses against the truth."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -122,6 +123,7 @@ def synapses(
             metavar="PREDICTIONS TRUTH", help="Other tissue, on which to choose the threshold and filters."
         ),
     ] = None,
+    validation_sections: Sections = None,
     model: Annotated[
         str | None, Option(metavar="M", help="Take those that were chosen for this model.")
     ] = None,
@@ -156,10 +158,11 @@ def synapses(
         chosen = stored | chosen
     detection, sweep = Detection.parse(chosen, "the options"), None
     settings = {"predictions": predictions, "truth": truth, "sections": sections, "validation": validation}
+    settings["validation_sections"] = validation_sections
     output = Output(out, "evaluate", {"task": "synapses"} | settings | chosen, SCORE_FILES, overwrite)
     scorer = Scorer.of(*_volumes(predictions, truth, "synapses", sections))
     if validation:
-        other = Scorer.of(*_volumes(*validation, "synapses"))
+        other = Scorer.of(*_volumes(*validation, "synapses", validation_sections))
         if scorer.shares_tissue(other):
             raise ValueError(
                 "The validation tissue is also scored, which would flatter it. Give other tissue."
@@ -175,10 +178,18 @@ def _volumes(
 ) -> tuple["Volume", "Volume"]:
     """`sections` picks from the truth, and from the predictions unless they are only those."""
     from networks.volumes.reading import open_volume
+    from networks.volumes.writing import record_name
 
     found, whole = open_volume(predictions, "probabilities"), open_volume(truth, task)
     span = section_span(sections)
-    return found.part(span) if len(found) == len(whole) else found, whole.part(span)
+    if len(found) == len(whole):
+        return found.part(span), whole.part(span)
+    true, record = whole.part(span), found.path.with_name(record_name(found.path.name))
+    if record.is_file() and (first := json.loads(record.read_bytes()).get("first_section")) != true.first:
+        raise ValueError(
+            f"{predictions} holds sections {first}:{first + len(found)}. Give those as --sections."
+        )
+    return found, true
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typer import Option
 
 from analyses.cli import Device, Out, Overwrite, Scheduler, Steps, TestImages, progress_bars, run
 from analyses.cluster import job_map
-from analyses.output import TILT_FILES, Output
+from analyses.output import SETTINGS, TILT_FILES, Output
 from analyses.process import keep_freed_memory
 
 
@@ -39,10 +39,10 @@ def main(
     keep_freed_memory()
     # A sweep that gains lesions or seeds is the same sweep, and continues in the same folder.
     settings: dict[str, Any] = {"data": data, "recipe": model, "steps": steps, "test_images": test_images}
-    output = Output(out, "lesions", settings, [*TILT_FILES, "ods.png"], overwrite)
-    with job_map(scheduler) as run_jobs, progress_bars() as progress:
+    output = Output(out, "lesions", settings, [SETTINGS, *TILT_FILES, "ods.png"], overwrite)
+    with output.reserved() as runs, job_map(scheduler) as run_jobs, progress_bars() as progress:
         result = lesions(
-            folder=output.folder / "runs",
+            folder=runs,
             only=lesion or (),
             seeds=seeds,
             device=device,

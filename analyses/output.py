@@ -5,7 +5,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-JOURNAL = ".askew-written"
+JOURNAL, SETTINGS = ".askew-written", "settings.json"
 TILT_FILES = ["report.html", "curve.png", "curve.pdf", "curve.csv", "summary.json", "result.nc"]
 
 
@@ -28,6 +28,14 @@ def file_hash(path: Path) -> str:
         return hashlib.sha256(repr(listing).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _in_the_way(path: Path) -> FileExistsError:
+    advice = "or move that folder" if path.is_dir() else "or add --overwrite"
+    return FileExistsError(
+        f"{path} exists and was not written by this command with these settings. "
+        f"Choose another --out, {advice}."
+    )
 
 
 class Output:
@@ -48,21 +56,15 @@ class Output:
     ) -> None:
         recorded = json.dumps([command, settings], sort_keys=True, default=str)
         self._settings = hashlib.sha256(recorded.encode()).hexdigest()
-        names = list(names)
+        self._recorded, self._overwrite, names = recorded, overwrite, list(names)
         for attempt in count(1):
             self.folder = folder or Path("results", command if attempt == 1 else f"{command}-{attempt}")
             self._earlier = self._read_journal()
-            paths = (self.folder / name for name in ([] if overwrite else names))
-            taken = next(
-                (path for path in paths if path.exists() and self._entry(path) not in self._earlier), None
-            )
+            taken = next((name for name in names if not self._may_replace(self.folder / name)), None)
             if taken is None:
                 break
             if folder:
-                raise FileExistsError(
-                    f"{taken} exists and was not written by this command with these settings. "
-                    "Choose another --out, or add --overwrite."
-                )
+                raise _in_the_way(self.folder / taken)
         # Nothing is made until there is something to write, but a folder that cannot be is refused now.
         existing = next(each for each in (self.folder, *self.folder.absolute().parents) if each.exists())
         if not existing.is_dir() or not os.access(existing, os.W_OK):
@@ -73,8 +75,32 @@ class Output:
         """Yield the path to write to. The file takes its name once it is whole."""
         with atomic(self.folder / name) as draft:
             yield draft
+            if not self._may_replace(self.folder / name):  # Another run may have written it meanwhile.
+                self._earlier = self._read_journal()
+                if not self._may_replace(self.folder / name):
+                    raise _in_the_way(self.folder / name)
             with (self.folder / JOURNAL).open("a") as journal:
-                journal.write(f"\n{self._entry(draft)} {source}")
+                journal.write(f"\n{(entry := self._entry(draft))} {source}")
+            self._earlier[entry].add(source)
+
+    @contextmanager
+    def reserved(self) -> Iterator[Path]:
+        """Yield a folder for long work to keep its state in. The command's names must include `SETTINGS`.
+
+        That file keeps other settings out of the folder. It goes again if the work fails before it starts.
+        """
+        made = [each for each in (self.folder, *self.folder.parents) if not each.exists()]
+        self.write_text(SETTINGS, self._recorded + "\n")
+        try:
+            yield self.folder / "runs"
+        except (ValueError, OSError, ImportError):
+            if made and {each.name for each in self.folder.iterdir()} == {SETTINGS, JOURNAL}:
+                for name in (SETTINGS, JOURNAL):
+                    (self.folder / name).unlink()
+                for folder in made:
+                    with suppress(OSError):
+                        folder.rmdir()
+            raise
 
     def write_text(self, name: str, text: str) -> None:
         with self.writing(name) as path:
@@ -113,10 +139,20 @@ class Output:
         path = self.folder / name
         return path.exists() and source in self._earlier.get(self._entry(path), ())
 
+    def _may_replace(self, path: Path) -> bool:
+        """Even `overwrite` replaces a whole folder only if a command wrote all that is in it."""
+        if not path.exists() or (self._overwrite and not path.is_dir()):
+            return True
+        entry = self._entry(path)
+        content = entry.partition(":")[2]
+        return entry in self._earlier or (
+            self._overwrite and any(each.endswith(content) for each in self._earlier)
+        )
+
     def _entry(self, path: Path) -> str:
         return f"{self._settings}:{file_hash(path)}"
 
-    def _read_journal(self) -> dict[str, set[str]]:
+    def _read_journal(self) -> defaultdict[str, set[str]]:
         journal, sources = self.folder / JOURNAL, defaultdict(set)
         for line in journal.read_text().splitlines() if journal.exists() else ():
             entry, _, source = line.partition(" ")

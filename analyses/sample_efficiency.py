@@ -8,10 +8,10 @@ from typer import Option
 
 from analyses.cli import Device, Out, Overwrite, Scheduler, Steps, TestImages, progress_bars, run
 from analyses.cluster import job_map
-from analyses.output import Output
+from analyses.output import SETTINGS, Output
 from analyses.process import keep_freed_memory
 
-FILES = ["report.html", "summary.json", "result.nc", "ods.png", "ods.pdf"]
+FILES = [SETTINGS, "report.html", "summary.json", "result.nc", "ods.png", "ods.pdf"]
 
 
 class Task(StrEnum):
@@ -58,9 +58,9 @@ def main(
     }
     output = Output(out, "sample_efficiency", settings, FILES, overwrite)
     shares = [each / 100 for each in percent] if percent else SHARES
-    with job_map(scheduler) as run_jobs, progress_bars() as progress:
+    with output.reserved() as runs, job_map(scheduler) as run_jobs, progress_bars() as progress:
         result = sample_efficiency(
-            folder=output.folder / "runs",
+            folder=runs,
             shares=shares,
             seeds=seeds,
             device=device,

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 import xarray as xr
 
+from decoders.fingerprint import weights_hash
 from illusions.curves import FORMAT
 from illusions.observer import Progress
 from illusions.performance import Performance
@@ -49,7 +50,7 @@ class Sweep:
         try:
             network = train(recipe, task, folder, device=self.device, progress=labelled(self.progress, label))
         except DivergedError:
-            return None, xr.Dataset(dict.fromkeys(MEASURES, np.nan) | {"checkpoint": ""})
+            return None, xr.Dataset(dict.fromkeys(MEASURES, np.nan) | {"checkpoint": "", "weights_hash": ""})
         save_checkpoint(network, folder / "model.safetensors")
         score = Performance(network.to(pick_device(self.device)), tests).score(
             f"{label}: scoring", self.progress
@@ -60,7 +61,10 @@ class Sweep:
         )
         values = (score.ods, score.ois, score.ap, network.provenance["step"], minutes, parameters)
         measures = {name: float(value) for name, value in zip(MEASURES, values, strict=True)}
-        return network, xr.Dataset(measures | {"checkpoint": f"{folder.name}/model.safetensors"})
+        return network, xr.Dataset(
+            measures
+            | {"checkpoint": f"{folder.name}/model.safetensors", "weights_hash": weights_hash(network)}
+        )
 
     def settings(self, recipe: Recipe) -> dict[str, Any]:
         """For a result's attributes. Asking for them checks the data before any long work."""

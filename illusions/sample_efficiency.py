@@ -55,7 +55,9 @@ def sample_efficiency(
     result = stack(
         {name: stack({s: over_seeds(name, s) for s in shares}, "share") for name in loaded}, "model"
     )
-    return result.assign_attrs(settings)
+    return result.assign(recipe=("model", [each.model_dump_json() for each in loaded.values()])).assign_attrs(
+        settings
+    )
 
 
 def _unaugmented(recipe: Recipe, share: float, seed: int) -> Recipe:

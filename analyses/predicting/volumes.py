@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -10,13 +11,13 @@ from analyses.cli import progress_bars
 from analyses.cluster import job_map
 from analyses.figures.overlay import overlay_figure
 from analyses.output import Output
-from networks.checkpoints import digest
+from decoders.fingerprint import weights_hash
 from networks.models.network import Network
 from networks.tasks.protocol import digest as data_digest
 from networks.tasks.synapses.objects import Detection, find_synapses
 from networks.volumes.prediction import predict_volume
 from networks.volumes.reading import Volume, open_volume
-from networks.volumes.writing import probabilities_name, write_volume
+from networks.volumes.writing import probabilities_name, record_name, write_volume
 
 
 def predict_volumes(
@@ -35,7 +36,8 @@ def predict_volumes(
         names = [f"{number}-{name}" for number, name in enumerate(names, 1)]
     endings = ("-synapses.csv", "-overlay.png") if network.task == "synapses" else ()
     files = [[name, *(Path(name).stem + ending for ending in endings)] for name in names]
-    written = [name for each in files for name in each]
+    written = [*(name for each in files for name in each), *map(record_name, names)]
+    weights = weights_hash(network)
     output = claim({"sections": span, "exact": exact}, written)
     output.refuse_replacing((volume.path for volume in volumes), written)
 
@@ -44,7 +46,7 @@ def predict_volumes(
             source = data_digest(volume)
             if output.is_done(name, source) and all((output.folder / each).exists() for each in extras):
                 continue
-            work = output.folder / f".sections-{source[:8]}{digest(network.state_dict())[:8]}"
+            work = output.folder / f".sections-{source[:8]}{weights[:8]}"
             found = predict_volume(
                 network, volume, work, exact=exact, device=device, map=run_jobs, progress=progress
             )
@@ -52,6 +54,13 @@ def predict_volumes(
                 _write_synapses(
                     Detection(**network.provenance.get("detection", {})), volume, found, output, *extras
                 )
+            record = {
+                "first_section": volume.first,
+                "weights": weights,
+                "exact": exact,
+                "version": version("askew"),
+            }
+            output.write_json(record_name(name), record)
             with output.writing(name, source) as path:
                 write_volume(found, path)
             shutil.rmtree(work)
@@ -61,7 +70,6 @@ def predict_volumes(
 def _write_synapses(
     detection: Detection, volume: Volume, found: Volume, output: Output, table: str, picture: str
 ) -> None:
-    detection = detection.model_copy(update={"min_sections": min(detection.min_sections, len(volume))})
     synapses = pd.DataFrame(find_synapses(found, detection))
     synapses["section"] += volume.first
     output.write_table(table, synapses.round(3))

@@ -35,7 +35,7 @@ OUTCOMES = {
         "It did not, so no conclusion is drawn about contours. Try more --steps, or another --rate."
     ),
     HIDDEN: "The frozen decoder no longer shows the bias, but a freshly fitted one still finds it.",
-    GONE: "The frozen decoder no longer shows the bias, and a freshly fitted one does not find it either.",
+    GONE: "The frozen decoder no longer shows the bias, and a fresh one finds none that is significant.",
 }
 METHOD = (
     "Both arms are fine-tuned under one frozen decoder, with the same steps, rate and loss. The corrected "

@@ -22,12 +22,8 @@ FOLD_FILES = ["cross_validation.json", *FIGURES]
 def save_synapses(
     scorer: Scorer, detection: Detection, sweep: Counts | None, settings: Mapping[str, Any], output: Output
 ) -> None:
-    whole, curve = scorer.objects(detection), scorer.curve(detection)
-    scores = {
-        "synapses": whole.summary() | {"f1_interval": whole.interval()},
-        "voxels": scorer.voxels(detection.voxel_threshold).summary(),
-    }
-    details = {"detection": detection.model_dump(), "settings": settings, "version": version("askew")}
+    scores, curve = scorer.scores(detection), scorer.curve(detection)
+    details = {"settings": settings, "version": version("askew")}
     table = pd.DataFrame({"threshold": THRESHOLDS, **curve._asdict(), "f1": curve.f1})
     output.write_table("by_threshold.csv", table.assign(voxel_f1=scorer.voxels(THRESHOLDS).f1).round(6))
     output.write_figure(_figure(scores, curve, "Whole synapses", sweep), *FIGURES)

@@ -10,12 +10,13 @@ from illusions.correction.edges import MEASURES
 from illusions.estimates import t_test
 
 REMOVED, WORSENING = 0.75, 1.0  # The least share of the bias to remove, and the most degrees of error to add.
+SIGNED = ["positive", "negative"]
 NOTHING, FAILED, HIDDEN, GONE = "nothing to correct", "check failed", "hidden, not removed", "removed"
 
 
 def has_effect(before: xr.Dataset) -> bool:
     readable = before["verdict"].item() not in ("undecodable", "out of reach")
-    return readable and before["window_sign"].sel(window="near").item() in ("positive", "negative")
+    return readable and before["window_sign"].sel(window="near").item() in SIGNED
 
 
 def before_of(result: xr.Dataset) -> xr.Dataset:
@@ -43,14 +44,15 @@ def conclude(result: xr.Dataset) -> dict[str, Any]:
     repulsion = by_arm(_near(frozen), near.sel(decoder="frozen"))
     errors = by_arm(float(frozen["decoding_error"]), result["decoding_error"].sel(decoder="frozen"))
     check = {
-        "share_removed": 1 - abs(repulsion[CORRECTED] / repulsion["before"]),
+        "share_removed": 1
+        - float(abs(near.sel(decoder="frozen", arm=CORRECTED) / repulsion["before"]).mean()),
         "error_added": errors[CORRECTED] - errors["before"],
     }
     fresh = result["window_sign"].sel(window="near", decoder="fresh", arm=CORRECTED)
     if not (check["share_removed"] >= REMOVED and check["error_added"] <= WORSENING):
         outcome = FAILED
     else:
-        outcome = HIDDEN if (fresh == frozen["window_sign"].sel(window="near")).mean() >= 0.5 else GONE
+        outcome = HIDDEN if fresh.isin(SIGNED).mean() >= 0.5 else GONE
     cost = result["f"].sel(arm=CONTROL) - result["f"].sel(arm=CORRECTED)
     preference = result["separation"].sel(arm=CONTROL) - result["separation"].sel(arm=CORRECTED)
     return summary | {

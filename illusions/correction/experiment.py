@@ -55,7 +55,7 @@ def correction(
     name = "The model" if isinstance(model, nn.Module) else str(model)
     network = check_predictor(model if isinstance(model, nn.Module) else load_model(model), name)
     tuning, design, data = tuning or FineTuning(), design or Paired(seed=seed), Path(data).absolute()
-    tests, watched = ContourTests(data, count=test_images), ContourTests(data, count=WATCHED, split="val")
+    tests, watched = ContourTests(data, count=test_images), ContourTests(data, count=WATCHED, validation=True)
     probe = Probe(network, name=name, device=pick_device(device))
     decoder, _ = Observer(probe, design, progress=progress).fit(network.default_layer)
     checks = replace(design, seed=design.seed + 1)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -56,9 +57,9 @@ def train(
 ) -> Network:
     """Train to the recipe's budget, and return the weights with the lowest validation loss.
 
-    The run's state is kept in `folder` under a name made from the recipe and the data, and the same call
-    continues from it. Batches depend only on the seed and the step, so with a budget of steps an
-    interrupted run ends with the same weights. The log is in the network's `provenance`.
+    The run's state is kept in `folder` under a name made from the recipe, the data and askew's version.
+    The same call continues from it. Batches depend only on the seed and the step, so with a budget of
+    steps an interrupted run ends with the same weights. The log is in the network's `provenance`.
 
     `start` gives the first weights, and is not changed. `compile` makes steps on crops faster, after a few
     minutes with a C++ compiler.
@@ -66,7 +67,9 @@ def train(
     run = Run(recipe, task, pick_device(device), compile)
     if start is not None:
         run.network.load_state_dict(start.state_dict())
-    origin = task.digest + ("" if start is None else digest(start.state_dict()))
+    for phase in recipe.phases:  # A crop that does not fit is refused now, and not when its phase comes.
+        task.batch(np.random.default_rng(0), phase.batch, phase.crop)
+    origin = version("askew") + task.digest + ("" if start is None else digest(start.state_dict()))
     identity = hashlib.sha256((recipe.model_dump_json() + origin).encode()).hexdigest()
     path = Path(folder) / f"resume-{identity[:12]}.pt"
     if path.exists():

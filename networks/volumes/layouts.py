@@ -1,10 +1,16 @@
 """Finding the images and labels of a data set: SNEMI3D, CREMI, VESICLE's, or folders named as theirs are."""
 
+from collections.abc import Mapping
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from networks.volumes.reading import (
+    HDF5,
     NAMES,
+    SPLITS,
+    TIFF,
+    UnnamedVolumeError,
     Volume,
     check_same_shape,
     is_container,
@@ -21,38 +27,65 @@ class Labelled(NamedTuple):
         return Labelled(self.images.part(span), self.labels.part(span))
 
 
-def find_labelled(path: Path | str, kind: str) -> tuple[Labelled, Labelled | None]:
-    """The training volume for `kind`, membranes or synapses, and what the data set itself holds out.
+class Splits(NamedTuple):
+    """A data set with no splits of its own is all `train`."""
 
-    Where sections are in folders, all those after `train` are held out. Where each split is a file, the
-    next one is.
-    """
+    train: Labelled
+    validation: Labelled | None = None
+    test: Labelled | None = None
+
+
+def find_labelled(path: Path | str, kind: str) -> Splits:
+    """The images and the labels of `kind`, membranes or synapses."""
     path = Path(path)
     if not path.exists():
         raise FileNotFoundError(f"The data folder {path} does not exist.")
     if is_container(path):
-        return _pair(path, path, kind), None
-    inner = {each.stem.lower(): each for each in sorted(path.glob("[!.]*"))}
+        return Splits(_pair(path, path, kind))
+    volumes = (
+        each for each in sorted(path.glob("[!.]*")) if each.is_dir() or each.suffix.lower() in TIFF + HDF5
+    )
+    inner = {each.stem.lower(): each for each in volumes}
     images, labels = (next((inner[n] for n in NAMES[key] if n in inner), None) for key in ("images", kind))
     if images and labels:
-        whole, splits = _pair(images, labels, kind), split_folders(images)
-        if len(splits) < 2:
-            return whole, None
-        count = len(open_volume(splits[0]))
-        return whole.part(slice(count)), whole.part(slice(count, None))
-    if splits := split_folders(path):
-        training, *others = (find_labelled(each, kind)[0] for each in splits[:2])
-        return training, next(iter(others), None)
+        whole, folders = _pair(images, labels, kind), split_folders(images)
+        ends = accumulate((len(open_volume(each)) for each in folders), initial=0)
+        parts = {
+            each.name: whole.part(slice(*span)) for each, span in zip(folders, pairwise(ends), strict=True)
+        }
+        return _named(parts, images) if parts else Splits(whole)
+    if "train" in inner:
+        return _named(
+            {name: find_labelled(inner[name], kind).train for name in SPLITS if name in inner}, path
+        )
     nested = [each for each in inner.values() if each.is_dir() or is_container(each)]
     if len(nested) == 1 and not (images or labels):
         return find_labelled(nested[0], kind)
-    raise FileNotFoundError(
-        f"{path} does not hold one labelled volume. Name an HDF5 or Zarr file, or a folder with images "
-        f"(called {' or '.join(NAMES['images'])}) and {kind} ({' or '.join(NAMES[kind])})."
-    )
+    raise FileNotFoundError(f"{path} does not hold one labelled volume. {_advice(kind)}")
+
+
+def _named(parts: Mapping[str, Labelled], where: Path) -> Splits:
+    found = {
+        "validation" if name.lower().startswith("val") else name.lower(): part for name, part in parts.items()
+    }
+    if "train" not in found:
+        raise FileNotFoundError(f"{where} has {' and '.join(parts)}, but no train.")
+    return Splits(**found)
 
 
 def _pair(images: Path, labels: Path, kind: str) -> Labelled:
-    pair = Labelled(open_volume(images), open_volume(labels, kind))
+    try:
+        pair = Labelled(open_volume(images), open_volume(labels, kind))
+    except UnnamedVolumeError:
+        pair = None
+    if pair is None or (images == labels and pair.images.dataset == pair.labels.dataset):
+        raise ValueError(f"Cannot find both images and {kind} in {labels}. {_advice(kind)}")
     check_same_shape(*pair)
     return pair
+
+
+def _advice(kind: str) -> str:
+    return (
+        f"Name an HDF5 or Zarr file, or a folder, with images (called {' or '.join(NAMES['images'])}) "
+        f"and {kind} ({' or '.join(NAMES[kind])})."
+    )

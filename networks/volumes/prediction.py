@@ -16,17 +16,17 @@ from networks.models.network import Network
 from networks.models.vesicle import Vesicle
 from networks.tasks.synapses.prediction import predict_synapses
 from networks.volumes.reading import Volume
-from networks.volumes.sections import is_blank, standardise
+from networks.volumes.sections import padding, standardise
 from networks.volumes.tiles import blend
 
 
 def predict_section(network: Network, section: np.ndarray, exact: bool = False) -> np.ndarray:
     """Probabilities for one section as it is stored. `exact` is that of `predict_synapses`."""
-    if is_blank(section):
+    if not (tissue := ~padding(section)).any():
         return np.zeros(section.shape, np.float32)
     if isinstance(network, Vesicle):
-        return predict_synapses(network, standardise(section), exact)
-    return blend(network.probabilities, standardise(section)).clip(0, 1)
+        return predict_synapses(network, standardise(section), exact) * tissue
+    return blend(network.probabilities, standardise(section)).clip(0, 1) * tissue
 
 
 def predict_volume(

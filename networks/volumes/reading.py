@@ -26,6 +26,10 @@ MAX_VOXELS = 2**30  # Of a volume that has to be in memory at once, as in traini
 Section = Callable[[], np.ndarray]
 
 
+class UnnamedVolumeError(ValueError):
+    pass
+
+
 @dataclass(frozen=True)
 class Volume:
     """Indexing reads one section as it is stored. It holds no open file, so it can go to other processes."""
@@ -35,6 +39,7 @@ class Volume:
     sections: tuple[Section, ...]
     plane: tuple[int, ...]
     files: tuple[Path, ...] = ()  # A folder's, one a section.
+    dataset: str = ""  # Where it is in an HDF5 or Zarr file.
     first: int = 0  # The number of the first section, if this is a part of a volume.
 
     @property
@@ -152,7 +157,8 @@ def _open_tiff(path: Path) -> Volume:
         stacked = [side for side, axis in zip(series.shape, series.axes, strict=True) if axis not in "YXS"]
         if sum(side > 1 for side in stacked) > 1:
             raise ValueError(f"its axes are {series.axes}. Save one channel, as sections×rows×columns.")
-        if page.axes in ("SYX", "ZYX"):  # Three or four sections are often written as the planes of one page.
+        # Three or four sections are often written as the colour planes of one page.
+        if page.axes in ("SYX", "ZYX") and len(file.pages) == 1:
             sections = [partial(_page, path, page.offset, z) for z in range(page.shape[0])]
         elif series.is_truncated and series.dataoffset:  # ImageJ lists only the first page of a large stack.
             dtype, count = series.dtype.newbyteorder(file.byteorder), math.prod(stacked)
@@ -169,8 +175,9 @@ def _page(path: Path, offset: int, z: int | None = None) -> np.ndarray:
 
     with tifffile.TiffFile(path) as file:
         file.filehandle.seek(offset)
-        pixels = tifffile.TiffPage(file, index=0).asarray()
-    return _grey(pixels) if z is None else pixels[z]
+        page = tifffile.TiffPage(file, index=0)
+        pixels = page.asarray()
+    return _grey(np.moveaxis(pixels, 0, -1) if page.axes == "SYX" else pixels) if z is None else pixels[z]
 
 
 def _stored(path: Path, offset: int, dtype: np.dtype, plane: tuple[int, int], z: int) -> np.ndarray:
@@ -210,12 +217,14 @@ def _open_container(path: Path, dataset: str, kind: str) -> Volume:
     found = [key for key in shapes if key == dataset] if dataset else known or only
     if not found or sum(key.rpartition("/")[2] == found[0].rpartition("/")[2] for key in found) > 1:
         listed = ", ".join(shapes) or "none"
-        raise ValueError(
+        raise UnnamedVolumeError(
             f"Cannot tell where {path} keeps its {kind}. Its 3D arrays: {listed}. Name one as {path}:NAME."
         )
     depth, *plane = shapes[found[0]]
     sections = tuple(partial(_slice, path, found[0], z) for z in range(depth))
-    return Volume(path, "hdf5" if path.suffix.lower() in HDF5 else "zarr", sections, tuple(plane))
+    return Volume(
+        path, "hdf5" if path.suffix.lower() in HDF5 else "zarr", sections, tuple(plane), dataset=found[0]
+    )
 
 
 def _slice(path: Path, dataset: str, z: int) -> np.ndarray:

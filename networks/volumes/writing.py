@@ -20,6 +20,11 @@ def probabilities_name(like: Volume) -> str:
     return f"{path.stem}.png" if like.form == "folder" and path.is_file() else path.name
 
 
+def record_name(name: str) -> str:
+    """Of the file beside a prediction that says what made it, and from which section it starts."""
+    return f"{Path(name).stem}-prediction.json"
+
+
 def write_volume(volume: Volume, path: Path | str) -> None:
     """As float32 in the volume's own format, or as 8-bit PNG where that is a folder of ordinary pictures."""
     with atomic(Path(path)) as draft:

@@ -64,7 +64,7 @@ def test_membranes_from_training_to_score(call, tmp_path):
     call("predict", "em/raw.tif", "--model", "run/model.safetensors", "--sections", "4:", "--out", "found")
     assert open_volume("found/raw.tif").shape == (1, *tissue()[0].shape[1:])
     scored = ("evaluate", "membranes", "--predictions", "found/raw.tif", "--truth", "em/labels.tif")
-    assert "is 1×96×96" in call(*scored, status=2)
+    assert "holds sections 4:5" in call(*scored, "--sections", "3:4", status=2)
     call(*scored, "--sections", "4:5", "--out", "score")
     assert summary(tmp_path / "score")["ods"] > 0.85
     assert summary(tmp_path / "score")["adapted_rand_error"] < 0.1

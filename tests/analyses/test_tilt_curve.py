@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from analyses.output import TILT_FILES, Output
+from analyses.output import SETTINGS, TILT_FILES, Output
 from analyses.reports.tilt import save_tilt
 from illusions.people.procedures import Design
 from illusions.people.run import run_trials
@@ -101,3 +101,18 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):
     with pytest.raises(OSError, match="disk full"):
         half_write()
     assert [path.read_text() for path in output.folder.glob("*.txt")] == ["whole"]
+
+
+def test_long_work_keeps_its_folder_and_a_users_folder_is_never_replaced(tmp_path, monkeypatch):
+    def claim(seed):
+        return Output(None, "test", {"seed": seed}, [SETTINGS, "a.txt"])
+
+    monkeypatch.chdir(tmp_path)
+    first, rival = claim(1), claim(3)
+    with first.reserved():
+        assert [claim(seed).folder.name for seed in (2, 1)] == ["test-2", "test"]
+        first.write_text("a.txt", "first")
+        with pytest.raises(FileExistsError):
+            rival.write_text("a.txt", "rival")
+    with pytest.raises(FileExistsError, match="move that folder"):
+        Output(Path("results"), "test", {}, ["test"], overwrite=True)

@@ -16,7 +16,11 @@ def read_map(path: str | Path) -> np.ndarray:
     """Contour strengths, H×W in [0, 1], from an image, a `.npy` file, or a `.mat` file (`ucm2` too)."""
     path = Path(path)
     values = _map_among(_read_mat(path), path) if path.suffix.lower() == ".mat" else _read_array(path)
-    strengths = as_strengths(values, str(path))
+    return check_range(as_strengths(values, str(path)), path)
+
+
+def check_range(strengths: np.ndarray, path: object) -> np.ndarray:
+    """Refuse integers that run from 0 to 1, which would score zero."""
     if 0 < strengths.max() <= np.float32(1 / 255):
         raise ValueError(
             f"{path} is nowhere stronger than 1/255. Scale it to its type's full range: "

@@ -41,15 +41,20 @@ class ContourSettings(Settings):
     contour_weight: PositiveFloat = 10.0  # Of the consensus loss.
 
 
+def _validation_files(root: Path) -> list[tuple[Path, Path]]:
+    """In a fixed order. A recipe that trains on some of them holds out the first."""
+    files = split_files(root, "val")
+    return [files[index] for index in np.random.default_rng(0).permutation(len(files))]
+
+
 class ContourTask(Task):
     """Training and validation examples from BSDS500. The test images are never opened."""
 
     def __init__(self, folder: Path | str, settings: ContourSettings) -> None:
         self.settings = settings
         root = find_bsds(folder)
-        training, validation = split_files(root, "train"), split_files(root, "val")
-        held_out = settings.validation_images or len(validation)
-        shuffled = [validation[index] for index in np.random.default_rng(0).permutation(len(validation))]
+        training, shuffled = split_files(root, "train"), _validation_files(root)
+        held_out = settings.validation_images or len(shuffled)
         self.validation_files = shuffled[:held_out]
         if settings.share is None:
             training += shuffled[held_out:]
@@ -87,9 +92,12 @@ class ContourTests:
     benchmark = Benchmark()
 
     def __init__(
-        self, folder: Path | str, _settings: object = None, count: int | None = None, split: str = "test"
+        self, folder: Path | str, _settings: object = None, count: int | None = None, validation: bool = False
     ) -> None:
-        self._files = spread(split_files(find_bsds(folder), split), count)
+        root = find_bsds(folder)
+        self._files = (
+            _validation_files(root)[:count] if validation else spread(split_files(root, "test"), count)
+        )
         self.names: Sequence[str] = [photo.stem for photo, _ in self._files]
 
     def example(self, index: int) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from networks.tasks.contours.maps import as_strengths, check_pair
+from networks.tasks.contours.maps import as_strengths, check_pair, check_range
 from networks.tasks.contours.score import Benchmark
 from networks.tasks.contours.summary import Score
 from networks.tasks.membranes.truth import centre_lines, membrane_mask
@@ -51,7 +51,7 @@ def score_membranes(
 
     def load(z: int) -> tuple[np.ndarray, np.ndarray]:
         name, labels = f"Section {z} of {predictions.path}", truth[z]
-        strengths = as_strengths(predictions[z], name)
+        strengths = check_range(as_strengths(predictions[z], name), name)
         errors[z] = rand_error(segment(strengths, seed_level), labels)
         return check_pair(strengths, centre_lines(labels)[None], name)
 

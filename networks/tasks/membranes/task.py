@@ -32,12 +32,14 @@ class MembraneSettings(Settings):
     reach: NonNegativeInt = 2  # Pixels each side of a membrane's centre line that are trained as membrane.
 
 
-def _split(folder: Path | str, settings: MembraneSettings) -> tuple[Labelled, Labelled | None]:
-    training, held_out = find_labelled(folder, "membranes")
-    if held_out or not (count := int(settings.test_share * len(training.images))):
+def _split(folder: Path | str, settings: MembraneSettings) -> tuple[Labelled, list[Labelled]]:
+    """What is trained and validated on, and what is tested on: all that the data set itself holds out."""
+    training, *others = find_labelled(folder, "membranes")
+    held_out, count = [each for each in others if each], int(settings.test_share * len(training.images))
+    if held_out or not count:
         return training, held_out
     first = len(training.images) - count
-    return training.part(slice(first)), training.part(slice(first, None))
+    return training.part(slice(first)), [training.part(slice(first, None))]
 
 
 class MembraneTask(Task):
@@ -90,14 +92,15 @@ class MembraneTests:
     benchmark = BENCHMARK
 
     def __init__(self, folder: Path | str, settings: MembraneSettings, count: int | None = None) -> None:
-        if (held_out := _split(folder, settings)[1]) is None:
+        sections = [(each, z) for each in _split(folder, settings)[1] for z in range(len(each.images))]
+        if not sections:
             raise ValueError(f"{folder} has too few sections to hold some out for testing.")
-        self._volume, self._sections = held_out, spread(range(len(held_out.images)), count)
-        self.names = [str(z) for z in self._sections]
+        self._sections = spread(sections, count)
+        self.names = [str(each.images.first + z) for each, z in self._sections]
 
     def example(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        images, labels = self._volume
-        return images[self._sections[index]], centre_lines(labels[self._sections[index]])[None]
+        (images, labels), z = self._sections[index]
+        return images[z], centre_lines(labels[z])[None]
 
     def predict(self, network: Network, image: np.ndarray) -> np.ndarray:
         return predict_section(network, image)

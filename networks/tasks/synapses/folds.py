@@ -12,7 +12,7 @@ from networks.atomic import atomic
 from networks.checkpoints import digest
 from networks.devices import pick_device
 from networks.tasks.synapses.objects import Detection
-from networks.tasks.synapses.score import Counts, Scorer
+from networks.tasks.synapses.score import Counts, Scorer, scores
 from networks.tasks.synapses.task import SynapseSettings, SynapseTask, predictor
 from networks.training.loop import train
 from networks.training.recipe import Recipe
@@ -43,12 +43,7 @@ def cross_validate(
 
 
 def held_out(scorer: Scorer, detection: Detection) -> Fold:
-    return {
-        "detection": detection.model_dump(),
-        "synapses": scorer.objects(detection).summary(),
-        "voxels": scorer.voxels(detection.voxel_threshold).summary(),
-        "curve": np.array(scorer.curve(detection)).tolist(),
-    }
+    return scorer.scores(detection) | {"curve": np.array(scorer.curve(detection)).tolist()}
 
 
 def pool(folds: Sequence[Fold]) -> dict[str, Any]:
@@ -57,9 +52,7 @@ def pool(folds: Sequence[Fold]) -> dict[str, Any]:
         Counts(*(np.sum([fold[unit][name] for fold in folds]) for name in Counts._fields))
         for unit in ("synapses", "voxels")
     )
-    return {
-        "synapses": synapses.summary() | {"f1_interval": synapses.interval()},
-        "voxels": voxels.summary(),
+    return scores(synapses, voxels) | {
         "curve": np.sum([fold["curve"] for fold in folds], axis=0).tolist(),
         "folds": [{key: value for key, value in fold.items() if key != "curve"} for fold in folds],
     }

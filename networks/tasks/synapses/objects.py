@@ -27,9 +27,11 @@ class Detection(Settings):
     min_sections: PositiveInt = 1
     voxel_threshold: float = Field(default=0.5, ge=0, le=1)  # For the score by voxels, which has no filters.
 
-    @property
-    def filters(self) -> np.ndarray:
-        return np.array([self.min_area, self.max_area or NO_LIMIT, self.min_voxels, self.min_sections])
+    def filters(self, depth: int) -> np.ndarray:
+        """For a volume of `depth` sections, in which no synapse can span more."""
+        return np.array(
+            [self.min_area, self.max_area or NO_LIMIT, self.min_voxels, min(self.min_sections, depth)]
+        )
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Runs:
     total: np.ndarray  # Of the values in each.
     row: int
     section: int
+    depth: int
 
     @classmethod
     def above(cls, sections: Iterable[np.ndarray], threshold: float) -> "Runs":
@@ -54,7 +57,7 @@ class Runs:
             ]
             parts.append((start + z * mask.size, stop + z * mask.size, np.diff(sums)))
         start, stop, total = map(np.concatenate, zip(*parts, strict=True))
-        return cls(start, stop, total, mask.shape[1], mask.size)
+        return cls(start, stop, total, mask.shape[1], mask.size, len(parts))
 
     def meet(self, other: "Runs", shift: int = 0, reach: int = 0) -> np.ndarray:
         """2×N: the pairs that overlap once these are moved by `shift` and lengthened both ways by `reach`."""
@@ -95,7 +98,7 @@ class Pieces:
 
     def objects(self, detection: Detection) -> np.ndarray:
         """The number of the synapse that each piece belongs to, or −1 if it is filtered out."""
-        return filter_pieces(self.sums, self.faces, self.edges, detection.filters)
+        return filter_pieces(self.sums, self.faces, self.edges, detection.filters(self.runs.depth))
 
     def describe(self, objects: np.ndarray) -> dict[str, np.ndarray]:
         """Each synapse's centre, size and mean value."""

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
 from scipy import ndimage, stats
 
-from networks.tasks.contours.maps import as_strengths
+from networks.tasks.contours.maps import as_strengths, check_range
 from networks.tasks.contours.summary import f_measure
 from networks.tasks.synapses.objects import Detection, Pieces, Runs, filter_pieces
 from networks.volumes.reading import Volume, check_same_shape
@@ -58,8 +58,11 @@ class Counts(NamedTuple):
         return {name: np.asarray(value).item() for name, value in (self._asdict() | rates).items()}
 
 
-def as_mask(labels: np.ndarray) -> np.ndarray:
-    return as_ids(labels) > 0
+def load_truth(labels: Volume) -> np.ndarray:
+    mask = labels.load(lambda section: as_ids(section) > 0)
+    if not 0 < mask.mean() < 0.5:
+        raise ValueError(f"{labels.path} marks {mask.mean():.0%} of its voxels as synapse. Check the truth.")
+    return mask
 
 
 def centred_in(bounds: ArrayLike, synapses: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -67,6 +70,10 @@ def centred_in(bounds: ArrayLike, synapses: Mapping[str, np.ndarray]) -> np.ndar
     (top, bottom), (left, right) = np.asarray(bounds)
     rows, columns = synapses["row"], synapses["column"]
     return (top <= rows) & (rows < bottom) & (left <= columns) & (columns < right)
+
+
+def scores(synapses: Counts, voxels: Counts) -> dict[str, Any]:
+    return {"synapses": synapses.summary() | {"f1_interval": synapses.interval()}, "voxels": voxels.summary()}
 
 
 @dataclass
@@ -91,23 +98,22 @@ class Scorer:
     @classmethod
     def of(cls, predictions: Volume, truth: Volume) -> "Scorer":
         check_same_shape(predictions, truth)
-        mask = truth.load(as_mask)
-        if not 0 < mask.mean() < 0.5:
-            raise ValueError(
-                f"{truth.path} marks {mask.mean():.0%} of its voxels as synapse. Check the truth."
-            )
         strengths = predictions.load(
             lambda each: as_strengths(each, str(predictions.path)).astype(np.float32)
         )
-        return cls(strengths, mask)
+        return cls(check_range(strengths, predictions.path), load_truth(truth))
 
     def shares_tissue(self, other: "Scorer") -> bool:
         """Whether a section with synapses has the same truth in both."""
         mine, theirs = ({hash(each.tobytes()) for each in one.truth if each.any()} for one in (self, other))
         return bool(mine & theirs)
 
+    def scores(self, detection: Detection) -> dict[str, Any]:
+        whole, voxels = self.objects(detection), self.voxels(detection.voxel_threshold)
+        return scores(whole, voxels) | {"detection": detection.model_dump()}
+
     def objects(self, detection: Detection) -> Counts:
-        return Counts(*self._counts(detection.threshold, detection.filters[None])[0])
+        return Counts(*self._counts(detection.threshold, detection.filters(len(self.truth))[None])[0])
 
     def voxels(self, thresholds: np.ndarray | float) -> Counts:
         levels = np.atleast_1d(thresholds).astype(np.float32)
@@ -120,7 +126,11 @@ class Scorer:
 
     def curve(self, detection: Detection) -> Counts:
         """At each of `THRESHOLDS`, with these filters."""
-        return Counts(*np.transpose([self._counts(each, detection.filters[None])[0] for each in THRESHOLDS]))
+        return Counts(
+            *np.transpose(
+                [self._counts(each, detection.filters(len(self.truth))[None])[0] for each in THRESHOLDS]
+            )
+        )
 
     def sweep(self, progress: Callable[[str, int, int], None] | None = None) -> Counts:
         """At every setting: `THRESHOLDS`, then an axis for each of `FILTERS`."""

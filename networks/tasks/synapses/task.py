@@ -19,9 +19,9 @@ from networks.tasks.contours.loss import consensus_loss
 from networks.tasks.protocol import Task, digest
 from networks.tasks.synapses.blocks import cut_blocks
 from networks.tasks.synapses.prediction import predict_synapses
-from networks.tasks.synapses.score import Box, Scorer, as_mask
+from networks.tasks.synapses.score import Box, Scorer, load_truth
 from networks.volumes.layouts import Labelled, find_labelled
-from networks.volumes.sections import is_blank, standardise
+from networks.volumes.sections import padding, standardise
 
 MARGIN = 96  # Pixels predicted round a block, so that a synapse centred in it is seen whole.
 
@@ -44,9 +44,7 @@ class Tissue(NamedTuple):
 
     @classmethod
     def read(cls, volume: Labelled) -> "Tissue":
-        images, truth = volume.images.load(standardise), volume.labels.load(as_mask)
-        if not 0 < truth.mean() < 0.5:
-            raise ValueError(f"{volume.labels.path} marks {truth.mean():.0%} of its voxels as synapse.")
+        images, truth = volume.images.load(standardise), load_truth(volume.labels)
         return cls(images, truth, (slice(0, truth.shape[1]), slice(0, truth.shape[2])))
 
     def scorer(self, predict: Callable[[np.ndarray], np.ndarray]) -> Scorer:
@@ -60,9 +58,7 @@ class Tissue(NamedTuple):
 
 
 def predictor(network: Any) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda sections: np.stack(
-        [np.zeros_like(each) if is_blank(each) else predict_synapses(network, each) for each in sections]
-    )
+    return lambda sections: np.stack([predict_synapses(network, each) * ~padding(each) for each in sections])
 
 
 class SynapseTask(Task):
@@ -70,7 +66,7 @@ class SynapseTask(Task):
 
     def __init__(self, folder: Path | str, settings: SynapseSettings) -> None:
         self.settings = settings
-        training, held_out = find_labelled(folder, "synapses")
+        training, held_out, _ = find_labelled(folder, "synapses")
         self.training = Tissue.read(training)
         barred, test = np.zeros(self.training.truth.shape[1:], bool), settings.test_block
         if held_out and test is None:

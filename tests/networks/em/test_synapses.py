@@ -129,3 +129,11 @@ def test_no_patch_trained_on_sees_held_out_tissue_and_labels_move_with_it(tmp_pa
 def test_the_fly_stack_has_fifty_synapses(data):
     labels = find_labelled(data / "drosophila-vnc", "synapses")[0].labels
     assert len(find_synapses(labels, Detection())["voxels"]) == 50
+
+
+def test_a_data_sets_test_split_is_never_used_for_validation(tmp_path):
+    write_tissue(tmp_path / "train", depth=2, side=256)
+    write_tissue(tmp_path / "test", depth=5)
+    assert len(SynapseTask(tmp_path, SynapseSettings()).validating.images) == 2
+    write_tissue(tmp_path / "validation", depth=6)
+    assert len(SynapseTask(tmp_path, SynapseSettings()).validating.images) == 6

@@ -10,7 +10,7 @@ from networks.models.network import Preprocessing
 from networks.models.unet import UNetArchitecture
 from networks.tasks.membranes.score import rand_error, score_membranes
 from networks.tasks.membranes.truth import membrane_mask
-from networks.tasks.synapses.score import as_mask
+from networks.tasks.synapses.score import load_truth
 from networks.volumes import prediction
 from networks.volumes.layouts import find_labelled
 from networks.volumes.prediction import predict_section, predict_volume
@@ -103,12 +103,12 @@ def test_the_published_layouts(tmp_path):
         "volumes/labels/clefts": clefts,
     }
     hdf5(tmp_path / "cremi.hdf", **cremi)
-    assert (find_labelled(tmp_path / "cremi.hdf", "synapses")[0].labels.load(as_mask) == synapses).all()
+    assert (load_truth(find_labelled(tmp_path / "cremi.hdf", "synapses")[0].labels) == synapses).all()
     assert (find_labelled(tmp_path / "cremi.hdf", "membranes")[0].labels.load() == ids).all()
     for depth, split in enumerate(("test", "validation", "train"), 1):
         (tmp_path / "kasthuri" / split).mkdir(parents=True)
         hdf5(tmp_path / "kasthuri" / split / f"{split}.h5", image=raw[:depth], synapse=synapses[:depth])
-    assert [len(each.images) for each in find_labelled(tmp_path / "kasthuri", "synapses")] == [3, 2]
+    assert [len(each.images) for each in find_labelled(tmp_path / "kasthuri", "synapses")] == [3, 2, 1]
     (tmp_path / "snemi").mkdir()
     for name, volume in {"train-input": raw, "train-labels": ids[:, 1:]}.items():
         tifffile.imwrite(tmp_path / "snemi" / f"{name}.tif", volume)
@@ -117,9 +117,9 @@ def test_the_published_layouts(tmp_path):
 
 
 def test_snemi3d_is_split_as_in_the_paper(data):
-    training, held_out = find_labelled(data / "snemi3d", "membranes")
-    assert [each.files[0].stem[-2:] for each in (*training, *held_out)] == ["00", "00", "80", "80"]
-    assert len(held_out.images) == 20
+    training, *held_out = find_labelled(data / "snemi3d", "membranes")
+    firsts = [[each.files[0].stem[-2:] for each in split] for split in (training, *held_out)]
+    assert firsts == [["00", "00"], ["80", "80"], ["90", "90"]]
     assert membrane_mask(training.labels[40]).mean() == pytest.approx(0.21, abs=0.04)
 
 
@@ -155,3 +155,23 @@ def test_membranes_match_within_four_pixels(tmp_path, shift, least, most):
 def test_merging_two_equal_cells_has_a_rand_error_of_a_third():
     labels = np.repeat([[1, 2]], 50, 1).repeat(100, 0)
     assert rand_error(np.ones_like(labels), labels) == pytest.approx(1 / 3, abs=1e-3)
+
+
+def test_padding_changes_nothing_in_the_tissue():
+    section = tissue()[0][0]
+    padded = standardise(np.pad(section, ((40, 0), (0, 25))))
+    np.testing.assert_allclose(padded[40:, :-25], standardise(section), atol=1e-6)
+    assert (padded[:40] == 0.5).all()
+
+
+def test_a_mask_with_a_stray_grey_is_still_a_mask():
+    mask = membrane_mask(tissue()[1][0])
+    stray = 255 * mask.astype(np.uint8)
+    stray[16, 16] = 3
+    np.testing.assert_array_equal(membrane_mask(stray), mask)
+
+
+def test_images_are_never_their_own_labels(tmp_path):
+    hdf5(tmp_path / "alone.h5", VOLUME)
+    with pytest.raises(ValueError, match="Cannot find both"):
+        find_labelled(tmp_path / "alone.h5", "membranes")
