@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from analyses.evaluate import Task, main
+from analyses.evaluate import contours
 
 EVALUATE = ("evaluate", "contours", "--predictions", "maps", "--truth", "truth")
 
@@ -47,7 +47,7 @@ def test_scores_are_printed_and_written_without_torch(command, tmp_path, monkeyp
 
 def test_the_text_files_are_those_of_the_official_benchmark(tmp_path, data):
     example = data / "golden/bsds-example"
-    main(Task.contours, example / "png", example / "groundTruth", no_nms=True, thresholds=5, out=tmp_path)
+    contours(example / "png", example / "groundTruth", no_nms=True, thresholds=5, out=tmp_path)
     for name in ["eval_bdry.txt", "eval_bdry_thr.txt", "eval_bdry_img.txt"]:
         ours, official = np.loadtxt(tmp_path / name), np.loadtxt(example / "expected-png" / name)
         np.testing.assert_allclose(ours, official, atol=0.002)
@@ -55,7 +55,7 @@ def test_the_text_files_are_those_of_the_official_benchmark(tmp_path, data):
 
 @pytest.mark.usefixtures("lines")
 def test_nms_is_the_default_and_thin_maps_get_a_hint(tmp_path, capsys):
-    main(Task.contours, tmp_path / "maps", tmp_path / "truth", radius=1, out=tmp_path)
+    contours(tmp_path / "maps", tmp_path / "truth", radius=1, out=tmp_path)
     assert "Add --no-nms" in capsys.readouterr().out
 
 

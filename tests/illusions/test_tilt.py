@@ -103,9 +103,8 @@ def test_layers_and_timesteps_come_from_one_pass():
     np.testing.assert_array_equal(result["timestep_bias"].sel(timestep=2), result["bias"])
     assert not np.allclose(result["timestep_bias"].sel(timestep=1), result["bias"])
     stimuli, partners = 12 * 2 * 16, 12 * 2
-    assert (
-        sum(passes) <= 40 + 2 * stimuli + partners + 8
-    )  # The singles, measured and held, and the trial run.
+    # The singles; the stimuli measured and held; their partners; the check of reach; and the trial run.
+    assert sum(passes) <= 40 + 2 * stimuli + partners + 12 + 8
 
 
 def test_a_bad_layer_or_stimulus_stops_the_run_before_any_work():

@@ -130,7 +130,7 @@ def test_a_frozen_backbone_stays_out_of_a_compact_checkpoint_and_must_come_back(
 @pytest.mark.parametrize("name", recipe_names())
 def test_every_shipped_recipe_runs(fit, hub, name):
     recipe = load_recipe(name)
-    crop, task, architecture = 32, recipe.task.model_dump(), recipe.architecture.model_dump()
+    crop, task, architecture = 40, recipe.task.model_dump(), recipe.architecture.model_dump()
     if recipe.task.kind == "contours":
         task |= {"validation_images": 1, "scales": [1.0, 1.5]}
     elif recipe.task.kind == "synapses":
