@@ -2,8 +2,14 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 import tifffile
 
+from networks.loading import load_model
+from networks.tasks.membranes.score import BENCHMARK
+from networks.tasks.membranes.truth import centre_lines
+from networks.volumes.layouts import find_labelled
+from networks.volumes.prediction import predict_section
 from networks.volumes.reading import open_volume
 from tests.tissue import tissue, write_tissue
 
@@ -82,3 +88,17 @@ def test_membranes_from_training_to_score(call, tmp_path):
         "all",
     )
     assert summary(tmp_path / "all")["models"]["tiny.toml"]["100%"]["ods"] > 0.85
+
+
+@pytest.mark.parametrize("name", ["unet-em", "gammanet-em"])
+def test_shipped_weights_find_held_out_membranes(name, data):
+    images, labels = (each[0][:192, :192] for each in find_labelled(data / "snemi3d", "membranes").test)
+    assert BENCHMARK.score([predict_section(load_model(name), images)], [centre_lines(labels)]).ods > 0.7
+
+
+def test_shipped_weights_find_synapses(data):
+    images, labels = (
+        each[4][200:456, :400] for each in find_labelled(data / "drosophila-vnc", "synapses").train
+    )
+    found = predict_section(load_model("vesicle"), images)
+    assert found[labels > 0].mean() > 0.5 > 10 * found[labels == 0].mean()
