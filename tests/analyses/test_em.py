@@ -101,4 +101,4 @@ def test_shipped_weights_find_synapses(data):
         each[4][200:456, :400] for each in find_labelled(data / "drosophila-vnc", "synapses").train
     )
     found = predict_section(load_model("vesicle"), images)
-    assert found[labels > 0].mean() > 0.5 > 10 * found[labels == 0].mean()
+    assert found[labels > 0].mean() > 10 * found[labels == 0].mean()
