@@ -39,13 +39,16 @@ class WholeImageNorms(TorchFunctionMode):
         return func(*args, **kwargs)
 
     def _normalise(self, activity: Tensor, groups: int, kwargs: dict[str, Any]) -> Tensor:
-        grouped = activity.unflatten(1, (groups, -1))
+        # Groups get an axis of their own only if they hold several channels, since it slows every step.
+        each_alone = groups == activity.shape[1]
+        grouped = activity if each_alone else activity.unflatten(1, (groups, -1))
         mean, scale = self._moments(grouped, tuple(range(2, grouped.ndim)), kwargs["eps"])
-        shape = (groups, -1, *[1] * (activity.ndim - 2))
+        shape = (*grouped.shape[1 : 2 if each_alone else 3], *[1] * (activity.ndim - 2))
         weight, bias = (
             None if kwargs[key] is None else kwargs[key].view(shape) for key in ("weight", "bias")
         )
-        return _affine(grouped, mean, scale, weight, bias).flatten(1, 2)
+        normalised = _affine(grouped, mean, scale, weight, bias)
+        return normalised if each_alone else normalised.flatten(1, 2)
 
     def _moments(self, activity: Tensor, axes: tuple[int, ...], eps: float) -> tuple[Tensor, Tensor]:
         """The mean, and the reciprocal of the deviation."""

@@ -118,9 +118,14 @@ class Probe:
             with nullcontext() if partner is None else WholeImageNorms(statistics(partner)):
                 return self.trial.features(drawn, patch, seed)
 
+        # A partner's batches are kept apart, or several threads would each compute its statistics.
         groups = [list(group) for _, group in groupby(jobs, lambda key: jobs[key][1])]
         batches = [
-            each[at : at + self.batch_size] for each in groups for at in range(0, len(each), self.batch_size)
+            each[at : at + self.batch_size]
+            for first in range(0, len(groups), MAX_WORKERS)
+            for at in range(0, max(map(len, groups[first : first + MAX_WORKERS])), self.batch_size)
+            for each in groups[first : first + MAX_WORKERS]
+            if at < len(each)
         ]
         for batch, features in zip(batches, run_all(compute, batches), strict=True):
             for index, key in enumerate(batch):
