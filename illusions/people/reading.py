@@ -179,7 +179,7 @@ def _observers(table: Table, columns: Columns) -> list[str] | None:
 def _angles(table: Table, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
     orientation = np.array(table.numbers(_column(table, columns, "orientation"), required=True), float)
     if _is_number(columns.delta):
-        delta = np.full(len(orientation), columns.delta, float)
+        delta: np.ndarray = np.full(len(orientation), columns.delta, float)
     else:
         delta = np.array(table.numbers(_column(table, columns, "delta"), required=True), float)
 

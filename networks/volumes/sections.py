@@ -5,7 +5,7 @@ from scipy import ndimage
 
 SPREAD = 1 / 6  # Of a standardised section, so that nearly all of it lies in [0, 1].
 PADDING = 0.01  # The least share of a section that counts as padding.
-CORNERS = np.ix_([0, -1], [0, -1])
+CORNERS = np.array([0, 0, -1, -1]), np.array([0, -1, 0, -1])
 UNLABELLED = 2**64 - 3  # CREMI's ids from here up mean background, or "ignore".
 
 
@@ -15,7 +15,7 @@ def padding(section: np.ndarray) -> np.ndarray:
     for value in np.unique(section[CORNERS]):
         if np.count_nonzero(same := section == value) >= PADDING * section.size:
             regions = ndimage.label(same)[0]
-            for number in set(regions[CORNERS].ravel()) - {0}:
+            for number in set(regions[CORNERS]) - {0}:
                 if np.count_nonzero(region := regions == number) >= min(
                     max(PADDING * same.size, 64), same.size
                 ):
