@@ -1,6 +1,5 @@
 """One run of a sweep: train by a recipe, then score. A finished run is reused."""
 
-import hashlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import numpy as np
 import torch
 import xarray as xr
 
+from decoders.cache import content_key
 from decoders.fingerprint import weights_hash
 from illusions.curves import FORMAT
 from illusions.observer import Progress
@@ -45,7 +45,7 @@ class Sweep:
     def run(self, label: str, recipe: Recipe) -> tuple[Network | None, xr.Dataset]:
         """The network and its `MEASURES`. If its training diverges: None, and NaN."""
         task, tests = load_task(self.data, recipe.task), load_tests(self.data, recipe.task, self.test_images)
-        identity = hashlib.sha256((recipe.model_dump_json() + task.digest).encode()).hexdigest()[:8]
+        identity = content_key(recipe.model_dump_json(), task.digest)[:8]
         folder = self.folder / f"{'-'.join(re.findall('[a-z0-9]+', label.lower()))}-{identity}"
         try:
             network = train(recipe, task, folder, device=self.device, progress=labelled(self.progress, label))
