@@ -28,7 +28,7 @@ G = [
 ]
 A_T = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
 FOURIER_TILE = 32
-SMALL_MAP = 512  # Pixels, under which preparing a kernel for one use costs more than it saves.
+SMALL_BATCH = 512  # Pixels, under which preparing a kernel for one use costs more than it saves.
 
 
 class Conv(nn.Conv2d):
@@ -38,7 +38,7 @@ class Conv(nn.Conv2d):
         super().__init__(inputs, outputs, size, padding=dilation * (size // 2), dilation=dilation, bias=bias)
 
     def forward(self, activity: Tensor) -> Tensor:
-        worthwhile = self.out_channels == 1 or activity.shape[2] * activity.shape[3] >= SMALL_MAP
+        worthwhile = self.out_channels == 1 or activity[:, 0].numel() >= SMALL_BATCH
         if not (worthwhile and self.dilation == (1, 1) and (faster := _faster(self.weight))):
             return super().forward(activity)
         return faster(activity) if self.bias is None else faster(activity) + self.bias[:, None, None]

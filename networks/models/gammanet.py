@@ -84,6 +84,7 @@ class GammaNet(Network):
         plan = architecture or GammaNetArchitecture()
         super().__init__(plan, preprocessing or Preprocessing())
         self.timesteps, first = plan.timesteps, plan.stages[0]
+        self.backpropagated = plan.timesteps  # Gradients reach back through this many timesteps.
         self._add_timestep(self)
         self.untied = nn.ModuleList(nn.Module() for _ in range(0 if plan.tied else plan.timesteps - 1))
         for later in self.untied:
@@ -128,7 +129,8 @@ class GammaNet(Network):
         """What the readout sees after each timestep."""
         stem = self.features.stem(self.preprocessing(at_least(images, SMALLEST)))  # It depends on no state.
         advance: Callable = self._advance
-        if torch.is_grad_enabled() and stem.numel() * self.timesteps > RECOMPUTE:
+        backpropagated = min(self.timesteps, self.backpropagated) if torch.is_grad_enabled() else 0
+        if stem.numel() * backpropagated > RECOMPUTE:
             advance = partial(checkpoint, advance, use_reentrant=False)
         states: States = {}
         memory: Memory = {}
@@ -137,7 +139,8 @@ class GammaNet(Network):
             if step == 0 or self.untied:
                 cells = ((name, each) for name, each in weights.named_children() if isinstance(each, CELLS))
                 connections = {name: each.connections() for name, each in cells}
-            states, memory = advance(weights, connections, stem, states, memory)
+            with torch.set_grad_enabled(step >= self.timesteps - backpropagated):
+                states, memory = advance(weights, connections, stem, states, memory)
             yield self.readout_norm(states[self.architecture.stages[0]])
 
     def _advance(

@@ -1,9 +1,10 @@
 """Normalisation over the whole image, and a local one to put in its place."""
 
+import torch
 from torch import Tensor, nn
+from torch.nn.functional import batch_norm
 
-# Pixels, under which torch's CPU kernels for channels last are twenty times slower.
-SMALL_FORWARD, SMALL_BACKWARD = 1024, 2048
+SMALL_MAP = 1024  # Pixels, under which torch's group norm for channels last is far slower on a CPU.
 
 
 class InstanceNorm(nn.GroupNorm):
@@ -14,8 +15,11 @@ class InstanceNorm(nn.GroupNorm):
         nn.init.constant_(self.weight, scale)
 
     def forward(self, activity: Tensor) -> Tensor:
-        small = SMALL_BACKWARD if activity.requires_grad else SMALL_FORWARD
-        if activity.is_cpu and activity.shape[2] * activity.shape[3] < small:
+        if activity.is_cpu and activity.requires_grad:
+            # The batch norm of one image is the same thing, and its gradient is six times faster on a CPU.
+            each = [batch_norm(one, None, None, self.weight, self.bias, True) for one in activity.split(1)]
+            return torch.cat(each) if len(each) > 1 else each[0]
+        if activity.is_cpu and activity.shape[2] * activity.shape[3] < SMALL_MAP:
             return super().forward(activity.contiguous()).movedim(1, -1).contiguous().movedim(-1, 1)
         return super().forward(activity)
 

@@ -131,7 +131,7 @@ class Run:
         total = 0.0
         self.network.zero_grad()
         for _ in range(phase.accumulate):
-            with self._running(phase.crop is not None, timesteps):
+            with self._running(phase.crop is not None, timesteps, phase.backpropagated):
                 loss = self._loss(*self.task.batch(rng, phase.batch, phase.crop)) / phase.accumulate
             loss.backward()
             total += loss.item()
@@ -202,9 +202,12 @@ class Run:
         return torch.stack([weight * self.task.loss(each.float(), targets) for weight, each in outputs]).sum()
 
     @contextmanager
-    def _running(self, compiled: bool, timesteps: int | None = None) -> Iterator[None]:
+    def _running(
+        self, compiled: bool, timesteps: int | None = None, backpropagated: int | None = None
+    ) -> Iterator[None]:
         if isinstance(self.network, GammaNet):
             most = self.network.architecture.timesteps
             self.network.timesteps = min(timesteps or most, most)
+            self.network.backpropagated = backpropagated or most
         with torch.compiler.set_stance("default" if compiled else "force_eager"):
             yield

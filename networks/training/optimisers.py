@@ -17,9 +17,13 @@ def orthogonalise(matrix: Tensor) -> Tensor:
     tall = matrix.shape[0] > matrix.shape[1]
     x = matrix.T if tall else matrix
     x = x / (x.norm() + 1e-12)
+    # The iteration only rescales each singular value, so it runs on those and not on the matrix.
+    squares, vectors = torch.linalg.eigh(x @ x.T)
+    gains = torch.ones_like(squares)
     for _ in range(5):
-        gram = x @ x.T
-        x = 3.4445 * x + (2.0315 * gram @ gram - 4.7750 * gram) @ x
+        now = squares * gains**2
+        gains *= 3.4445 - 4.7750 * now + 2.0315 * now**2
+    x = (vectors * gains) @ vectors.T @ x
     return x.T if tall else x
 
 

@@ -25,6 +25,7 @@ class Phase(Settings):
     accumulate: PositiveInt = 1  # Batches a step.
     crop: int | None = Field(default=None, ge=32)  # None takes whole images.
     timesteps: tuple[PositiveInt, ...] = ()  # Taken in turn in place of a recurrent network's own number.
+    backpropagated: PositiveInt | None = None  # Gradients reach back through only this many timesteps.
 
 
 class Optimiser(Settings):
