@@ -20,10 +20,10 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 @contextmanager
-def threaded_map() -> Iterator[Callable]:
+def threaded_map(jobs: int = MAX_WORKERS) -> Iterator[Callable]:
     """A `map` that gives each core a job of its own. Jobs not yet started are dropped on leaving."""
     cores = torch.get_num_threads()
-    workers = min(cores, MAX_WORKERS)
+    workers = min(cores, MAX_WORKERS, jobs)
     with torch_threads(cores // workers):
         pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(cores // workers,))
         try:

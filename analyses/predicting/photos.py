@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 from PIL import Image
 
 from analyses.cli import progress_bars
 from analyses.output import Output, file_hash
+from decoders.threads import threaded_map
 from networks.images import find_images, read_rgb
 from networks.models.network import Network
 from networks.tasks.contours.prediction import predict_contours
@@ -29,24 +31,30 @@ def predict_photos(
         {"nms": nms, "megapixels": megapixels}, [name for each in written.values() for name in each]
     )
     output.refuse_replacing(names, names.values())
-    with progress_bars() as progress:
-        for done, (path, name) in enumerate(names.items(), 1):
-            source = file_hash(path)
-            if not all(output.is_done(each, source) for each in written[path]):
-                photo = read_rgb(path)
-                contours = predict_contours(network, photo, int(1e6 * megapixels), timesteps)
-                if timesteps:
-                    from analyses.figures.timecourse import timecourse_figure
+    drawing = Lock()  # Matplotlib is not safe in threads.
 
-                    with output.writing(written[path][1], source) as file:
-                        timecourse_figure(photo, contours).savefig(file)
-                    contours = contours[-1]
-                if nms:
-                    from networks.tasks.contours.nms import suppress
+    def predict(path: Path) -> None:
+        source = file_hash(path)
+        if all(output.is_done(each, source) for each in written[path]):
+            return
+        photo = read_rgb(path)
+        contours = predict_contours(network, photo, int(1e6 * megapixels), timesteps)
+        if timesteps:
+            from analyses.figures.timecourse import timecourse_figure
 
-                    contours = suppress(contours)
-                with output.writing(name, source) as file:
-                    Image.fromarray(np.rint(255 * contours).astype(np.uint8)).save(file, compress_level=3)
+            with drawing, output.writing(written[path][1], source) as file:
+                timecourse_figure(photo, contours).savefig(file)
+            contours = contours[-1]
+        if nms:
+            from networks.tasks.contours.nms import suppress
+
+            contours = suppress(contours)
+        with output.writing(names[path], source) as file:
+            Image.fromarray(np.rint(255 * contours).astype(np.uint8)).save(file, compress_level=3)
+
+    at_once = len(names) if next(network.parameters()).is_cpu else 1
+    with progress_bars() as progress, threaded_map(at_once) as run_all:
+        for done, _ in enumerate(run_all(predict, names), 1):
             progress("Predicting", done, len(names))
     print(f"{len(names)} contour map{'s are' if len(names) > 1 else ' is'} in {output.folder}")
 

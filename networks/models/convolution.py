@@ -7,28 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, fold, pad
 
+from networks.models.cpu.arrays import applies
+from networks.models.cpu.winograd import Winograd, transformed
+
 Convolution = Callable[[Tensor], Tensor]
 
-# F(4×4, 3×3) of Lavin & Gray 2016: the transforms of a tile, of a kernel, and back.
-B_T = [
-    [4, 0, -5, 0, 1, 0],
-    [0, -4, -4, 1, 1, 0],
-    [0, 4, -4, -1, 1, 0],
-    [0, -2, -1, 2, 1, 0],
-    [0, 2, -1, -2, 1, 0],
-    [0, 4, 0, -5, 0, 1],
-]
-G = [
-    [1 / 4, 0, 0],
-    [-1 / 6, -1 / 6, -1 / 6],
-    [-1 / 6, 1 / 6, -1 / 6],
-    [1 / 24, 1 / 12, 1 / 6],
-    [1 / 24, -1 / 12, 1 / 6],
-    [0, 0, 1],
-]
-A_T = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
 FOURIER_TILE = 32
-SMALL_BATCH = 512  # Pixels, under which preparing a kernel for one use costs more than it saves.
+WINOGRAD_WIDTH = 32  # Channels, under which its transforms cost more than they save.
+SMALL_MAP = 600  # Pixels, under which preparing a kernel for one use costs more than it saves.
 
 
 class Conv(nn.Conv2d):
@@ -37,11 +23,16 @@ class Conv(nn.Conv2d):
     def __init__(self, inputs: int, outputs: int, size: int, bias: bool = True, dilation: int = 1) -> None:
         super().__init__(inputs, outputs, size, padding=dilation * (size // 2), dilation=dilation, bias=bias)
 
-    def forward(self, activity: Tensor) -> Tensor:
-        worthwhile = self.out_channels == 1 or activity[:, 0].numel() >= SMALL_BATCH
-        if not (worthwhile and self.dilation == (1, 1) and (faster := _faster(self.weight))):
+    def prepared(self) -> Convolution | None:
+        """For a caller to pass in at each of several uses, while the weights stay as they are."""
+        return _faster(self.weight) if self.dilation == (1, 1) else None
+
+    def forward(self, activity: Tensor, faster: Convolution | None = None) -> Tensor:
+        if faster is None and (self.out_channels == 1 or activity[0, 0].numel() >= SMALL_MAP):
+            faster = self.prepared()
+        if faster is None:
             return super().forward(activity)
-        return faster(activity) if self.bias is None else faster(activity) + self.bias[:, None, None]
+        return faster(activity) if self.bias is None else faster(activity).add_(self.bias[:, None, None])
 
 
 def convolution(kernel: Tensor) -> Convolution:
@@ -56,8 +47,8 @@ def _faster(kernel: Tensor) -> Convolution | None:
         return None
     if outputs == 1:
         return partial(_scattered, kernel)
-    if size == 3 and min(outputs, inputs) >= 128:
-        return _winograd(kernel)
+    if size == 3 and min(outputs, inputs) >= WINOGRAD_WIDTH and applies(kernel):
+        return partial(Winograd.apply, transformed(kernel))
     return _fourier(kernel) if 7 <= size <= 21 else None
 
 
@@ -66,18 +57,6 @@ def _scattered(kernel: Tensor, activity: Tensor) -> Tensor:
     size = kernel.shape[-1]
     taps = kernel.flip(2, 3).flatten(2).mT.expand(len(activity), -1, -1) @ activity.flatten(2)
     return fold(taps, activity.shape[2:], size, padding=size // 2)
-
-
-def _winograd(kernel: Tensor) -> Convolution:
-    """A quarter of the multiplications."""
-    b, g, a = (torch.kron(*[kernel.new_tensor(each)] * 2) for each in (B_T, G, A_T))
-    weights = (g @ kernel.permute(2, 3, 1, 0).reshape(9, -1)).view(36, kernel.shape[1], -1)
-
-    def on_tiles(tiles: Tensor) -> Tensor:
-        products = (b @ tiles.reshape(36, -1)).view(36, -1, kernel.shape[1]) @ weights
-        return a @ products.flatten(1)
-
-    return partial(_tiled, on_tiles, 6, 3)
 
 
 def _fourier(kernel: Tensor) -> Convolution:

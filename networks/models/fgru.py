@@ -5,13 +5,15 @@ from typing import Literal
 
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor, nn, threshold_
 
 from networks.models.convolution import Conv, Convolution, convolution
+from networks.models.cpu.elementwise import elementwise
 from networks.models.norms import NORMS
 from networks.settings import Settings
 
 Connections = tuple[Convolution, Convolution]
+Gain = Tensor | float
 
 
 class CellSettings(Settings):
@@ -54,7 +56,7 @@ class FGRU(nn.Module):
     def __init__(self, channels: int, size: int, plan: CellSettings | None = None) -> None:
         super().__init__()
         plan = plan or CellSettings()
-        self.rectified = plan.rectified
+        self.floor = 0.0 if plan.rectified else -math.inf  # Of the rectifiers.
         self.u_a = orthogonal_conv(channels, channels, 1)
         self.u_m = orthogonal_conv(channels, 1, 3)
         self.u_f = orthogonal_conv(channels, channels, 1)
@@ -78,15 +80,39 @@ class FGRU(nn.Module):
     def forward(self, drive: Tensor, state: Tensor, connections: Connections | None = None) -> Tensor:
         """Advance one timestep."""
         w_s, w_f = connections or self.connections()
-        rectify = torch.relu_ if self.rectified else torch.positive
-        gate = torch.sigmoid_(self.norm_gs(self.u_a(state) * self.u_m(state)))
-        suppression = self.norm_cs(w_s(state * gate))
-        suppressed = rectify(drive - rectify((self.alpha * state + self.mu) * suppression))
-        update = torch.sigmoid_(self.norm_gf(self.u_f(suppressed)))
+        gate = self.norm_gs(self.u_a(state) * self.u_m(state))
+        suppression = self.norm_cs(w_s(_attend(state, gate)))
+        suppressed = _suppress(drive, state, suppression, self.alpha, self.mu, self.floor)
+        update = self.norm_gf(self.u_f(suppressed))
         facilitation = self.norm_cf(w_f(suppressed))
-        candidate = rectify(self.nu * (facilitation + suppressed) + self.omega * facilitation * suppressed)
-        return torch.lerp(state.to(candidate.dtype), candidate, update.to(candidate.dtype))
+        return _facilitate(suppressed, facilitation, state, update, self.nu, self.omega, self.floor)
 
 
-def _gain(channels: int, start: float, present: bool) -> Tensor | float:
+@elementwise
+def _attend(state: Tensor, gate: Tensor) -> Tensor:
+    return state * torch.sigmoid(gate)
+
+
+@elementwise
+def _suppress(
+    drive: Tensor, state: Tensor, suppression: Tensor, alpha: Gain, mu: Gain, floor: float
+) -> Tensor:
+    return threshold_(drive - threshold_((alpha * state + mu) * suppression, floor, floor), floor, floor)
+
+
+@elementwise
+def _facilitate(
+    suppressed: Tensor,
+    facilitation: Tensor,
+    state: Tensor,
+    update: Tensor,
+    nu: Gain,
+    omega: Gain,
+    floor: float,
+) -> Tensor:
+    candidate = threshold_(nu * (facilitation + suppressed) + omega * facilitation * suppressed, floor, floor)
+    return state + torch.sigmoid(update) * (candidate - state)
+
+
+def _gain(channels: int, start: float, present: bool) -> Gain:
     return nn.Parameter(torch.full((channels, 1, 1), start)) if present else 0.0

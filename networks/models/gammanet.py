@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from networks.models.convolution import Conv
-from networks.models.fgru import FGRU, CellSettings, Connections
+from networks.models.fgru import FGRU, CellSettings
 from networks.models.network import Network, Preprocessing, at_least
 from networks.models.norms import NORMS
 from networks.models.pathways import (
@@ -27,6 +27,7 @@ from networks.models.vgg import WIDTHS, Width, Widths, pool
 
 FIRST_STAGE = {"vgg": 2, "gated": 1}  # The first that holds a state, and the one that is read out.
 CELLS = (FGRU, TopDown)
+PREPARED = (*CELLS, VGGPathway)  # Their kernels are prepared once a pass.
 # Units in the lowest state, times timesteps. Past it, training would keep over 8 GB of activity, and instead
 # computes each timestep again for its gradients.
 RECOMPUTE = 12_000_000
@@ -84,7 +85,7 @@ class GammaNet(Network):
         plan = architecture or GammaNetArchitecture()
         super().__init__(plan, preprocessing or Preprocessing())
         self.timesteps, first = plan.timesteps, plan.stages[0]
-        self.backpropagated = plan.timesteps  # Gradients reach back through this many timesteps.
+        self.backpropagated: int | None = None  # Gradients reach back through only this many timesteps.
         self._add_timestep(self)
         self.untied = nn.ModuleList(nn.Module() for _ in range(0 if plan.tied else plan.timesteps - 1))
         for later in self.untied:
@@ -129,7 +130,7 @@ class GammaNet(Network):
         """What the readout sees after each timestep."""
         stem = self.features.stem(self.preprocessing(at_least(images, SMALLEST)))  # It depends on no state.
         advance: Callable = self._advance
-        backpropagated = min(self.timesteps, self.backpropagated) if torch.is_grad_enabled() else 0
+        backpropagated = min(self.timesteps, self.backpropagated or self.timesteps) * torch.is_grad_enabled()
         if stem.numel() * backpropagated > RECOMPUTE:
             advance = partial(checkpoint, advance, use_reentrant=False)
         states: States = {}
@@ -137,20 +138,23 @@ class GammaNet(Network):
         for step in range(self.timesteps):
             weights = self.untied[step - 1] if step and self.untied else self
             if step == 0 or self.untied:
-                cells = ((name, each) for name, each in weights.named_children() if isinstance(each, CELLS))
+                cells = (
+                    (name, each) for name, each in weights.named_children() if isinstance(each, PREPARED)
+                )
                 connections = {name: each.connections() for name, each in cells}
             with torch.set_grad_enabled(step >= self.timesteps - backpropagated):
                 states, memory = advance(weights, connections, stem, states, memory)
             yield self.readout_norm(states[self.architecture.stages[0]])
 
     def _advance(
-        self, weights: Any, connections: dict[str, Connections], stem: Tensor, states: States, memory: Memory
+        self, weights: Any, connections: dict[str, Any], stem: Tensor, states: States, memory: Memory
     ) -> tuple[States, Memory]:
         """One timestep: up through the horizontal cells, then down through the top-down ones."""
         plan, states, memory = self.architecture, dict(states), dict(memory)
         for stage in plan.stages:
             below = stem if stage == plan.stages[0] else pool(states[stage - 1])
-            drive, name = weights.features.drive(stage, below, memory), f"horizontal{stage}"
+            drive = weights.features.drive(stage, below, connections.get("features"), memory)
+            name = f"horizontal{stage}"
             if stage not in states:
                 states[stage] = drive.clone() if plan.first_state == "drive" else torch.zeros_like(drive)
             states[stage] = getattr(weights, name)(drive, states[stage], connections[name])

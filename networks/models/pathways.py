@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import elu, interpolate, relu
 
+from networks.models.convolution import Conv
 from networks.models.fgru import FGRU, CellSettings, Connections, orthogonal_conv
 from networks.models.norms import NORMS
-from networks.models.vgg import VGG, pool
+from networks.models.vgg import VGG, Prepared, pool
 
 Memory = dict[tuple[str, int], Tensor]  # The state of each minimal gated unit, by its place and its stage.
 
@@ -38,8 +39,12 @@ class VGGPathway(VGG):
     def stem(self, images: Tensor) -> Tensor:
         return self.stage(2, pool(self.stage(1, images)[-1]))[-1]
 
-    def drive(self, stage: int, inputs: Tensor, _memory: Memory) -> Tensor:
-        return inputs if stage == 2 else self.stage(stage, inputs)[-1]
+    def connections(self) -> Prepared:
+        later = ((name, conv) for name, conv in self.items() if name not in self.stem_layers)
+        return {name: conv.prepared() for name, conv in later if isinstance(conv, Conv)}
+
+    def drive(self, stage: int, inputs: Tensor, connections: Prepared, _memory: Memory) -> Tensor:
+        return inputs if stage == 2 else self.stage(stage, inputs, connections)[-1]
 
 
 class BottleneckTopDown(TopDown):
@@ -85,7 +90,7 @@ class GatedPathway(nn.ModuleDict):
     def stem(self, images: Tensor) -> Tensor:
         return self["conv1_2"](elu(self["conv1_1"](images)).contiguous(memory_format=torch.channels_last))
 
-    def drive(self, stage: int, inputs: Tensor, memory: Memory) -> Tensor:
+    def drive(self, stage: int, inputs: Tensor, _connections: None, memory: Memory) -> Tensor:
         return self[f"gate{stage}"](inputs if stage == 1 else self[f"conv{stage}_1"](inputs), memory)
 
 

@@ -208,6 +208,6 @@ class Run:
         if isinstance(self.network, GammaNet):
             most = self.network.architecture.timesteps
             self.network.timesteps = min(timesteps or most, most)
-            self.network.backpropagated = backpropagated or most
+            self.network.backpropagated = backpropagated
         with torch.compiler.set_stance("default" if compiled else "force_eager"):
             yield

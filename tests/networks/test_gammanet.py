@@ -9,7 +9,7 @@ from scipy.ndimage import correlate, map_coordinates
 
 from benchmarks.plain import plain_gammanet
 from networks.architectures import build
-from networks.models.fgru import FGRU, CellSettings, unpack
+from networks.models.fgru import FGRU, CellSettings, _attend, unpack
 from networks.models.gammanet import GammaNet, GammaNetArchitecture
 from networks.models.network import Preprocessing
 
@@ -201,6 +201,29 @@ def test_recomputing_timesteps_gives_the_same_gradients(pathway, monkeypatch):
     torch.testing.assert_close(
         torch.autograd.grad(network(images).square().sum(), network.parameters()), kept
     )
+
+
+@pytest.mark.parametrize("lesion", [{}, {"rectified": False}, {"additive": False}, {"multiplicative": False}])
+def test_the_compiled_loops_of_float32_agree_with_torch_in_float64(lesion):
+    plan = GammaNetArchitecture(**TINY | {"widths": (3, 32, 33, 40, 4)}, nu=1, **lesion)
+    network, images = build(plan, Preprocessing()), torch.rand(2, 3, 67, 50, generator=torch.manual_seed(0))
+    shaken(network, 0)
+    expected = network(images.double())
+    assert (network.float()(images) - expected).abs().max() < 2e-3 * expected.std()
+
+
+def test_a_fused_gate_saturates_and_passes_on_nan():
+    gate = torch.tensor([-math.inf, -1e30, -17, -3, 0, 0.1, 9, 1e30, math.nan]).view(1, 1, 1, -1)
+    found = _attend(torch.ones_like(gate), gate)
+    torch.testing.assert_close(found, gate.sigmoid(), atol=3e-7, rtol=0, equal_nan=True)
+
+
+def test_gradients_reach_back_only_as_many_timesteps_as_asked():
+    network = build(GammaNetArchitecture(**TINY, tied=False, nu=1), Preprocessing())
+    network.backpropagated = 2
+    network(torch.rand(1, 3, 20, 20)).square().sum().backward()
+    reached = [each.horizontal3.w_f.grad is not None for each in (network, *network.untied)]
+    assert reached == [False, True, True]
 
 
 def test_untied_weights_act_from_their_own_timestep():

@@ -138,7 +138,9 @@ def test_every_shipped_recipe_runs(fit, hub, name):
     elif "timesteps" in architecture:
         architecture["timesteps"] = 1
     phases = [each.model_dump() | {"crop": crop, "batch": 1, "accumulate": 1} for each in recipe.phases]
-    network = fit(name=name, steps=2, validations=2, phases=phases, task=task, architecture=architecture)
+    optimiser = recipe.optimiser.model_dump() | {"drops": []}  # Or the second step is lost in rounding.
+    changes = {"phases": phases, "task": task, "architecture": architecture, "optimiser": optimiser}
+    network = fit(name=name, steps=2, validations=2, **changes)
     first, second = losses(network)
     assert np.isfinite(second)
     assert first != second
