@@ -1,4 +1,4 @@
-"""The γ-Net of Table S1 as its equations read, in eager float32 with the stem run once: the baseline."""
+"""The baselines: networks as their equations read, in eager float32. The γ-Net's stem runs once."""
 
 import torch
 from torch import Tensor
@@ -6,6 +6,7 @@ from torch.nn.functional import conv2d, instance_norm, interpolate, max_pool2d, 
 
 from networks.models.fgru import FGRU, unpack
 from networks.models.gammanet import GammaNet
+from networks.models.vesicle import Vesicle
 from networks.models.vgg import DEPTHS
 
 
@@ -49,3 +50,15 @@ def plain_gammanet(network: GammaNet, images: Tensor) -> Tensor:
             h[number] = h[number] + fgru(link.cell, h[number], above)
     enlarged = interpolate(norm(h[2], network.readout_norm), images.shape[2:], mode="bilinear")
     return conv(enlarged, *network.readout.parameters())
+
+
+def plain_vesicle(network: Vesicle, images: Tensor, dense: bool) -> Tensor:
+    """The two classes' logits, for each patch or for every pixel."""
+    x, dilation = network.preprocessing(images), 1
+    for layer in (network.conv1, network.conv2, network.conv3):
+        x = conv2d(x, layer.weight, layer.bias, dilation=dilation).contiguous(
+            memory_format=torch.channels_last
+        )
+        x = relu(max_pool2d(x, 2, stride=1 if dense else 2, dilation=dilation))
+        dilation *= 2 if dense else 1
+    return network.classes(relu(conv2d(x, *network.hidden.parameters(), dilation=dilation)))

@@ -8,14 +8,20 @@ import sys
 import numpy as np
 
 from networks.loading import load_model
+from networks.models.network import Network
 from networks.volumes.reading import open_volume
 from networks.volumes.sections import standardise
 from networks.volumes.tiles import OVERLAP, TILE, blend
 
-if __name__ == "__main__":
-    network = load_model(sys.argv[1])
-    corner = standardise(open_volume(sys.argv[2])[0])[:TILE, : 2 * TILE - OVERLAP]
+
+def seam_errors(network: Network, section: np.ndarray) -> tuple[float, float]:
+    """The mean difference from one pass, on the seam and off it."""
+    corner = standardise(section)[:TILE, : 2 * TILE - OVERLAP]
     error = np.abs(blend(network.probabilities, corner) - network.probabilities(corner))
     seam = slice(TILE - OVERLAP, TILE)
-    elsewhere = np.delete(error, seam, axis=1)
-    print(f"Difference from one pass: {error[:, seam].mean():.4f} on the seam, {elsewhere.mean():.4f} off it")
+    return error[:, seam].mean(), np.delete(error, seam, axis=1).mean()
+
+
+if __name__ == "__main__":
+    on, off = seam_errors(load_model(sys.argv[1]), open_volume(sys.argv[2])[0])
+    print(f"Difference from one pass: {on:.4f} on the seam, {off:.4f} off it")

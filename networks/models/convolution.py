@@ -7,13 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, fold, pad
 
-from networks.models.cpu.arrays import applies
-from networks.models.cpu.winograd import Winograd, transformed
+from networks.models.cpu.winograd import suits_winograd, winograd
 
 Convolution = Callable[[Tensor], Tensor]
 
 FOURIER_TILE = 32
-WINOGRAD_WIDTH = 32  # Channels, under which its transforms cost more than they save.
 SMALL_MAP = 600  # Pixels, under which preparing a kernel for one use costs more than it saves.
 
 
@@ -41,14 +39,14 @@ def convolution(kernel: Tensor) -> Convolution:
 
 
 def _faster(kernel: Tensor) -> Convolution | None:
-    outputs, inputs, size, _ = kernel.shape
+    outputs, _, size, _ = kernel.shape
     # A GPU and bfloat16 have hardware for the direct sum, and too few bits for the others.
     if size == 1 or not kernel.is_cpu or torch.is_autocast_enabled("cpu"):
         return None
     if outputs == 1:
         return partial(_scattered, kernel)
-    if size == 3 and min(outputs, inputs) >= WINOGRAD_WIDTH and applies(kernel):
-        return partial(Winograd.apply, transformed(kernel))
+    if suits_winograd(kernel):
+        return winograd(kernel, size // 2)
     return _fourier(kernel) if 7 <= size <= 21 else None
 
 

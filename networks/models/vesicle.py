@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, max_pool2d, pad, relu
 
+from networks.models.cpu.winograd import suits_winograd, winograd
 from networks.models.network import Network, Preprocessing
 from networks.models.vgg import Width
 from networks.settings import Settings
@@ -24,7 +25,16 @@ class VesicleArchitecture(Settings):
 
 class Dilatable(nn.Conv2d):
     def forward(self, activity: Tensor, dilation: int = 1) -> Tensor:
-        return conv2d(activity, self.weight, self.bias, dilation=dilation)
+        height, width = (side - 4 * dilation for side in activity.shape[2:])
+        if min(height, width) <= dilation or not suits_winograd(self.weight):
+            return conv2d(activity, self.weight, self.bias, dilation=dilation)
+        # A dilated convolution is a plain one on each of the interleaved grids.
+        padded = pad(activity, (0, -width % dilation, 0, -height % dilation)).movedim(1, -1)
+        grids = padded.unflatten(2, (-1, dilation)).unflatten(1, (-1, dilation)).permute(0, 2, 4, 1, 3, 5)
+        done = winograd(self.weight, 0)(grids.flatten(0, 2).movedim(-1, 1))
+        done = done.add_(self.bias[:, None, None]).movedim(1, -1)  # type: ignore[index]
+        joined = done.unflatten(0, grids.shape[:3]).permute(0, 3, 1, 4, 2, 5).flatten(3, 4).flatten(1, 2)
+        return joined[:, :height, :width].movedim(-1, 1)
 
 
 class Vesicle(Network):

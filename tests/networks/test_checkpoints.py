@@ -68,7 +68,7 @@ def test_a_pickle_runs_no_code(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - {"gammanet", "bdcn"}))  # Those fetch VGG16.
 def test_every_shipped_model_takes_rgb_and_ignores_its_batch_mates(name):
     model = load_model(name)
     with torch.no_grad():

@@ -3,7 +3,7 @@ import torch
 from torch.nn.functional import conv2d
 
 from networks.models.convolution import Conv
-from networks.models.cpu.winograd import Winograd, transformed
+from networks.models.cpu.winograd import winograd
 
 
 @pytest.mark.parametrize(
@@ -20,13 +20,14 @@ def test_every_algorithm_gives_the_direct_sum_and_its_gradients(inputs, outputs,
     torch.testing.assert_close(*gradients)
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 2, 7), (2, 23, 37), (1, 1, 1200), (5, 64, 60)])
-def test_winograd_tiles_give_the_direct_sum_and_its_gradients(shape):
+@pytest.mark.parametrize(("size", "padding"), [(3, 1), (5, 2), (5, 0)])
+@pytest.mark.parametrize("shape", [(1, 5, 5), (3, 6, 7), (2, 23, 37), (1, 5, 600), (5, 32, 30)])
+def test_winograd_tiles_give_the_direct_sum_and_its_gradients(shape, size, padding):
     torch.manual_seed(0)
-    kernel = torch.randn(33, 40, 3, 3, requires_grad=True)
+    kernel = torch.randn(33, 40, size, size, requires_grad=True)
     activity = torch.randn(shape[0], 40, *shape[1:], requires_grad=True)
-    found = Winograd.apply(transformed(kernel), activity)
-    expected, above = conv2d(activity.double(), kernel.double(), padding=1), torch.randn_like(found)
+    found = winograd(kernel, padding)(activity)
+    expected, above = conv2d(activity.double(), kernel.double(), padding=padding), torch.randn_like(found)
     for ours, direct in zip(
         *((y, *torch.autograd.grad((y * above).sum(), [activity, kernel])) for y in (found, expected)),
         strict=True,

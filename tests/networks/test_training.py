@@ -6,10 +6,10 @@ from safetensors.torch import save_file
 from networks.catalogue import recipe_names
 from networks.checkpoints import load_checkpoint, save_checkpoint
 from networks.models.vgg import VGG, WIDTHS
-from networks.tasks.contours.data import transform
-from networks.tasks.contours.loss import balanced_loss, consensus_loss
 from networks.tasks.contours.task import ContourTask
+from networks.tasks.examples import transform
 from networks.tasks.loading import load_task
+from networks.tasks.losses import balanced_loss, consensus_loss
 from networks.training import loop
 from networks.training.loop import train
 from networks.training.optimisers import orthogonalise

@@ -1,5 +1,7 @@
 """From a standardised section to the probability of a synapse at each pixel."""
 
+import math
+
 import numpy as np
 import torch
 from scipy import ndimage
@@ -7,7 +9,7 @@ from torch.nn.functional import interpolate
 
 from networks.models.vesicle import AFTER, BEFORE, PATCH, PATCH_STRIDE, Vesicle
 
-TILE = 256  # Pixels a side, for which the 1024 hidden channels take 270 MB.
+TILE = 256  # About this many pixels a side, for which the 1024 hidden channels take 270 MB.
 BACKGROUND = 0.1  # A probability under which a pixel is clearly no synapse.
 
 
@@ -43,7 +45,9 @@ def _classify(network: Vesicle, padded: np.ndarray, rows: slice, columns: slice,
     tile, device = TILE if stride == 1 else 2 * TILE, network.classes.weight.device
 
     def spans(span: slice) -> list[slice]:
-        return [slice(at, min(at + tile, span.stop) + PATCH - 1) for at in range(span.start, span.stop, tile)]
+        length = span.stop - span.start  # Tiles share it evenly, since a sliver would be mostly margin.
+        side = stride * math.ceil(length / stride / max(1, round(length / tile)))
+        return [slice(at, min(at + side, span.stop) + PATCH - 1) for at in range(span.start, span.stop, side)]
 
     def classify(window: np.ndarray) -> np.ndarray:
         logits = network.classify(torch.from_numpy(window)[None, None].to(device), stride)

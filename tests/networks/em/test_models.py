@@ -3,6 +3,7 @@ import pytest
 import torch
 from torch.nn.functional import conv2d, max_pool2d, relu
 
+from benchmarks.plain import plain_vesicle
 from networks.architectures import build
 from networks.models.network import Preprocessing
 from networks.models.vesicle import VesicleArchitecture
@@ -23,9 +24,18 @@ def test_sizes(name, count):
     assert network(torch.rand(1, 1, 3, 19)).shape == (1, 1, 3, 19)
 
 
-@pytest.fixture
-def vesicle():
-    return build(VesicleArchitecture(width=4, hidden=6), GREY).requires_grad_(False)
+@pytest.fixture(params=[4, 32])  # The wider takes Winograd's algorithm.
+def vesicle(request):
+    return build(VesicleArchitecture(width=request.param, hidden=request.param + 2), GREY).requires_grad_(
+        False
+    )
+
+
+def test_the_benchmarks_baseline_is_the_same_network(vesicle):
+    image = torch.rand(1, 1, 90, 85, generator=torch.Generator().manual_seed(0))
+    for dense in (True, False):
+        expected = plain_vesicle(vesicle, image, dense).diff(dim=1)
+        torch.testing.assert_close(vesicle.classify(image, 1 if dense else 8), expected, atol=1e-4, rtol=0)
 
 
 def test_the_dense_form_equals_a_sliding_window(vesicle):

@@ -152,6 +152,18 @@ def test_membranes_match_within_four_pixels(tmp_path, shift, least, most):
     assert (errors.max() < 0.01) == (shift == 0)
 
 
+def test_labels_of_any_depth_give_the_same_score(tmp_path):
+    ids, scores = tissue(depth=1)[1] % 251, []
+    tifffile.imwrite(tmp_path / "found.tif", np.roll(membrane_mask(ids[0]), 3, 0).astype(np.float32))
+    for labels in (ids.astype(np.uint8), 257 * ids, ids.astype(np.uint64) + np.uint64(2**63)):
+        hdf5(tmp_path / "ids.h5", labels)
+        volumes = open_volume(tmp_path / "found.tif"), open_volume(tmp_path / "ids.h5", "membranes")
+        score, rand_errors = score_membranes(*volumes)
+        scores.append((score.ods, *rand_errors))
+    assert scores[0] == scores[1] == scores[2]
+    assert min(scores[0]) > 0
+
+
 def test_merging_two_equal_cells_has_a_rand_error_of_a_third():
     labels = np.repeat([[1, 2]], 50, 1).repeat(100, 0)
     assert rand_error(np.ones_like(labels), labels) == pytest.approx(1 / 3, abs=1e-3)
