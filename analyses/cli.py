@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -34,6 +34,11 @@ TestImages = Annotated[
 Steps = Annotated[
     int | None, typer.Option(min=1, help="Training steps of each run.", show_default="the recipe's")
 ]
+
+
+def option(description: str, default: str | bool = True, **more: Any) -> Any:
+    """For commands with many. `default` is what the help shows in place of the real one."""
+    return typer.Option(help=description, show_default=default, **more)
 
 
 def section_span(text: str | None) -> slice:

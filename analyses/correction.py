@@ -54,7 +54,7 @@ def main(
         "test_images": test_images,
         "seed": seed,
     }
-    output = Output(out, "correction", settings, FILES, overwrite)
+    output = Output(out, "correction", settings, FILES, overwrite, {"result.nc": range(seeds)})
     with output.reserved() as runs, job_map(scheduler) as run_jobs, progress_bars() as progress:
         result = correction(
             folder=runs,

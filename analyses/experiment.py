@@ -8,9 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import typer
-
-from analyses.cli import Device, Seed, print_table, progress_bars, run
+from analyses.cli import Device, Seed, option, print_table, progress_bars, run
 from analyses.process import keep_freed_memory
 
 if TYPE_CHECKING:
@@ -21,45 +19,39 @@ if TYPE_CHECKING:
 ASSUMED = {"monitor_width": 53.0, "distance": 57.0, "gamma": 2.2}
 
 
-def _option(description: str, default: Any = True, **limits: Any) -> Any:
-    return typer.Option(help=description, show_default=default, **limits)
-
-
 def main(
-    observer: Annotated[str, _option("A name or code.", metavar="NAME")],
-    method: Annotated[Literal["constant", "staircase"], _option("How tilts are chosen.")] = "constant",
-    deltas: Annotated[str, _option("Surround tilts in degrees, each shown as +Δ and −Δ.")] = "10,20,40,70",
-    trials: Annotated[int, _option("For each signed Δ.")] = 72,
-    limit: Annotated[float, _option("The centre's largest tilt, degrees.")] = 8.0,
-    levels: Annotated[int, _option("Constant stimuli: number of tilts.")] = 9,
-    step: Annotated[float, _option("Staircases: smallest step, degrees.")] = 0.5,
-    monitor_width: Annotated[float | None, _option("Width of the picture, cm.", "assumes 53")] = None,
-    distance: Annotated[float | None, _option("Eye to screen, cm.", "assumes 57")] = None,
-    gamma: Annotated[float | None, _option("The monitor's; 1 if it is linear.", "assumes 2.2")] = None,
-    screen: Annotated[int, _option("Which screen to fill.")] = 0,
-    radius: Annotated[float, _option("The surround's, visual degrees; the centre has half.")] = 3.0,
-    wavelength: Annotated[float, _option("Visual degrees a cycle.")] = 0.75,
-    surround_wavelength: Annotated[float | None, _option("Visual degrees a cycle.", "the centre's")] = None,
-    gap: Annotated[float, _option("Grey ring around the centre, visual degrees.")] = 0.0,
-    edge: Annotated[float, _option("Width of soft edges, visual degrees.")] = 0.0,
-    contrast: Annotated[float, _option("From 0 to 1.")] = 1.0,
-    surround_contrast: Annotated[float | None, _option("From 0 to 1.", "the centre's")] = None,
-    fixation: Annotated[float, _option("Seconds before each stimulus.")] = 0.5,
-    duration: Annotated[float, _option("Seconds of stimulus; 0 is until the answer.")] = 0.2,
-    timeout: Annotated[float, _option("Seconds from onset until a trial is missed.")] = 5.0,
-    practice: Annotated[int, _option("Trials with feedback, not recorded.", min=0, max=1000)] = 8,
-    break_every: Annotated[int, _option("Trials between breaks; 0 for none.", min=0)] = 96,
+    observer: Annotated[str, option("A name or code.", metavar="NAME")],
+    method: Annotated[Literal["constant", "staircase"], option("How tilts are chosen.")] = "constant",
+    deltas: Annotated[str, option("Surround tilts in degrees, each shown as +Δ and −Δ.")] = "10,20,40,70",
+    trials: Annotated[int, option("For each signed Δ.")] = 72,
+    limit: Annotated[float, option("The centre's largest tilt, degrees.")] = 8.0,
+    levels: Annotated[int, option("Constant stimuli: number of tilts.")] = 9,
+    step: Annotated[float, option("Staircases: smallest step, degrees.")] = 0.5,
+    monitor_width: Annotated[float | None, option("Width of the picture, cm.", "assumes 53")] = None,
+    distance: Annotated[float | None, option("Eye to screen, cm.", "assumes 57")] = None,
+    gamma: Annotated[float | None, option("The monitor's; 1 if it is linear.", "assumes 2.2")] = None,
+    screen: Annotated[int, option("Which screen to fill.")] = 0,
+    radius: Annotated[float, option("The surround's, visual degrees; the centre has half.")] = 3.0,
+    wavelength: Annotated[float, option("Visual degrees a cycle.")] = 0.75,
+    surround_wavelength: Annotated[float | None, option("Visual degrees a cycle.", "the centre's")] = None,
+    gap: Annotated[float, option("Grey ring around the centre, visual degrees.")] = 0.0,
+    edge: Annotated[float, option("Width of soft edges, visual degrees.")] = 0.0,
+    contrast: Annotated[float, option("From 0 to 1.")] = 1.0,
+    surround_contrast: Annotated[float | None, option("From 0 to 1.", "the centre's")] = None,
+    fixation: Annotated[float, option("Seconds before each stimulus.")] = 0.5,
+    duration: Annotated[float, option("Seconds of stimulus; 0 is until the answer.")] = 0.2,
+    timeout: Annotated[float, option("Seconds from onset until a trial is missed.")] = 5.0,
+    practice: Annotated[int, option("Trials with feedback, not recorded.", min=0, max=1000)] = 8,
+    break_every: Annotated[int, option("Trials between breaks; 0 for none.", min=0)] = 96,
     simulate: Annotated[
-        float | None, _option("No window: simulate an observer with this bias.", metavar="DEGREES")
+        float | None, option("No window: simulate an observer with this bias.", metavar="DEGREES")
     ] = None,
-    model: Annotated[str | None, _option("No window: a network takes the trials.", metavar="M")] = None,
-    layer: Annotated[str | None, _option("Where to read the network.", "its own default")] = None,
-    noise: Annotated[float, _option("The network's internal noise: a deviation, in degrees.")] = 1.5,
+    model: Annotated[str | None, option("No window: a network takes the trials.", metavar="M")] = None,
+    layer: Annotated[str | None, option("Where to read the network.", "its own default")] = None,
+    noise: Annotated[float, option("The network's internal noise: a deviation, in degrees.")] = 1.5,
     device: Device = None,
     seed: Seed = 0,
-    out: Annotated[
-        Path | None, _option("The run's folder.", "results/experiment/NAME", metavar="DIR")
-    ] = None,
+    out: Annotated[Path | None, option("The run's folder.", "results/experiment/NAME", metavar="DIR")] = None,
 ) -> None:
     """Measure a person's tilt illusion in a PsychoPy window.
 
@@ -77,6 +69,8 @@ def main(
 
     if model and simulate is not None:
         raise ValueError("Give --model or --simulate, not both.")
+    if (layer or device) and not model:
+        raise ValueError("--layer and --device are for a network. Name one with --model.")
     design = Design(method, _numbers(deltas), trials, limit, levels, step, seed=seed)
     name = (MODEL if model else "" if simulate is None else SIMULATED) + observer
     folder = out or Path("results", "experiment", re.sub(r"[^\w-]", "_", name))

@@ -34,12 +34,14 @@ def main(
       python -m analyses.lesions --data BSR/BSDS500 --lesion one-timestep --lesion local-norm-15
     """
     from analyses.reports.sweeps import save_lesions
-    from illusions.lesions import lesions
+    from illusions.lesions import lesion_changes, lesions
+    from networks.models.gammanet import GammaNetArchitecture
 
     keep_freed_memory()
     # A sweep that gains lesions or seeds is the same sweep, and continues in the same folder.
     settings: dict[str, Any] = {"data": data, "recipe": model, "steps": steps, "test_images": test_images}
-    output = Output(out, "lesions", settings, [SETTINGS, *TILT_FILES, "ods.png"], overwrite)
+    covers: dict = {"result.nc": [*range(seeds), *(lesion or lesion_changes(GammaNetArchitecture()))]}
+    output = Output(out, "lesions", settings, [SETTINGS, *TILT_FILES, "ods.png"], overwrite, covers)
     with output.reserved() as runs, job_map(scheduler) as run_jobs, progress_bars() as progress:
         result = lesions(
             folder=runs,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from analyses.cli import Out, Overwrite, Seed, progress_bars, run
+from analyses.cli import Out, Overwrite, Seed, option, progress_bars, run
 from analyses.output import Output
 
 if TYPE_CHECKING:
@@ -14,37 +14,33 @@ if TYPE_CHECKING:
     from stimuli.monitor import Monitor
 
 TABLE = "stimuli.csv"
-MAX_PIXELS = 25 * 10**9
-
-
-def _option(description: str, default: str | bool = False) -> Any:
-    return typer.Option(help=description, show_default=default)
+MAX_TOTAL_PIXELS = 25 * 10**9
 
 
 def main(
     source: Annotated[
         str, typer.Argument(help="train (single gratings), test (centre and surround), or a CSV file.")
     ],
-    count: Annotated[int | None, _option("Images to sample, at most 100,000.", "100")] = None,
+    count: Annotated[int | None, option("Images to sample, at most 100,000.", "100")] = None,
     seed: Seed = 0,
     size: Annotated[int | None, typer.Option(min=1, help="Image side, to 4096.", show_default="500")] = None,
-    radius: Annotated[float | None, _option("Outer radius; a centre has half.", "80 to 240")] = None,
-    wavelength: Annotated[float | None, _option("Length of a cycle.", "30 to 90")] = None,
-    orientation: Annotated[float | None, _option("Degrees clockwise from vertical.", "-90 to 90")] = None,
-    phase: Annotated[float | None, _option("Degrees.", "0 to 360")] = None,
-    delta: Annotated[float | None, _option("Surround minus centre, degrees.", "-90 to 90")] = None,
-    surround_phase: Annotated[float | None, _option("Degrees.", "0 to 360")] = None,
-    contrast: Annotated[float | None, _option("From 0 to 1.", "1")] = None,
-    surround_contrast: Annotated[float | None, _option("From 0 to 1.", "the centre's")] = None,
-    surround_wavelength: Annotated[float | None, _option("Length of a cycle.", "the centre's")] = None,
-    gap: Annotated[float | None, _option("Width of a grey ring around the centre.", "0")] = None,
-    edge: Annotated[float | None, _option("Width of soft edges.", "0, hard")] = None,
+    radius: Annotated[float | None, option("Outer radius; a centre has half.", "80 to 240")] = None,
+    wavelength: Annotated[float | None, option("Length of a cycle.", "30 to 90")] = None,
+    orientation: Annotated[float | None, option("Degrees clockwise from vertical.", "-90 to 90")] = None,
+    phase: Annotated[float | None, option("Degrees.", "0 to 360")] = None,
+    delta: Annotated[float | None, option("Surround minus centre, degrees.", "-90 to 90")] = None,
+    surround_phase: Annotated[float | None, option("Degrees.", "0 to 360")] = None,
+    contrast: Annotated[float | None, option("From 0 to 1.", "1")] = None,
+    surround_contrast: Annotated[float | None, option("From 0 to 1.", "the centre's")] = None,
+    surround_wavelength: Annotated[float | None, option("Length of a cycle.", "the centre's")] = None,
+    gap: Annotated[float | None, option("Width of a grey ring around the centre.", "0")] = None,
+    edge: Annotated[float | None, option("Width of soft edges.", "0, hard")] = None,
     units: Annotated[
-        Literal["px", "deg"], _option("Of lengths: pixels of the 500 px canvas, or visual degrees.", True)
+        Literal["px", "deg"], option("Of lengths: pixels of the 500 px canvas, or visual degrees.", True)
     ] = "px",
-    monitor_width: Annotated[float | None, _option("For degrees: width of the picture, cm.")] = None,
-    distance: Annotated[float | None, _option("For degrees: eye to screen, cm.")] = None,
-    monitor_pixels: Annotated[int | None, _option("For degrees: pixels across the screen.")] = None,
+    monitor_width: Annotated[float | None, option("For degrees: width of the picture, cm.")] = None,
+    distance: Annotated[float | None, option("For degrees: eye to screen, cm.")] = None,
+    monitor_pixels: Annotated[int | None, option("For degrees: pixels across the screen.")] = None,
     out: Out = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -108,9 +104,9 @@ def _sample(
 
 
 def _check_total(pixels: int) -> None:
-    if pixels > MAX_PIXELS:
+    if pixels > MAX_TOTAL_PIXELS:
         raise ValueError(
-            f"That is {pixels:,} pixels, and the limit is {MAX_PIXELS:,}: 100,000 images of 500 px. "
+            f"That is {pixels:,} pixels, and the limit is {MAX_TOTAL_PIXELS:,}: 100,000 images of 500 px. "
             "Ask for fewer or smaller images."
         )
 

@@ -1,6 +1,7 @@
 """A command's output folder, in which nothing of the user's is replaced unasked."""
 
 import hashlib
+import io
 import json
 import os
 from collections import defaultdict
@@ -33,7 +34,7 @@ def file_hash(path: Path) -> str:
 def _in_the_way(path: Path) -> FileExistsError:
     advice = "or move that folder" if path.is_dir() else "or add --overwrite"
     return FileExistsError(
-        f"{path} exists and was not written by this command with these settings. "
+        f"{path} exists and was not written by this command with these settings and inputs. "
         f"Choose another --out, {advice}."
     )
 
@@ -44,6 +45,9 @@ class Output:
     A journal in the folder lists each file written, with hashes of its content and of the settings that
     made it. Repeating a command replaces only those files, untouched since. Any other file in the way is
     an error or, when the user named no folder, a reason to take the next free one under `results/`.
+
+    `covers` says what a file is about, such as the photo it is the map of or the runs it reports. An earlier
+    file is in the way unless the new one covers all that it did.
     """
 
     def __init__(
@@ -53,14 +57,19 @@ class Output:
         settings: Mapping[str, Any],
         names: Iterable[str],
         overwrite: bool = False,
+        covers: Mapping[str, Iterable[object]] | None = None,
     ) -> None:
+        self._covers = {
+            name: frozenset(hashlib.sha256(ascii(each).encode()).hexdigest()[:12] for each in items)
+            for name, items in (covers or {}).items()
+        }
         recorded = json.dumps([command, settings], sort_keys=True, default=str)
         self._settings = hashlib.sha256(recorded.encode()).hexdigest()
         self._recorded, self._overwrite, names = recorded, overwrite, list(names)
         for attempt in count(1):
             self.folder = folder or Path("results", command if attempt == 1 else f"{command}-{attempt}")
             self._earlier = self._read_journal()
-            taken = next((name for name in names if not self._may_replace(self.folder / name)), None)
+            taken = next((name for name in names if not self._may_replace(name)), None)
             if taken is None:
                 break
             if folder:
@@ -75,13 +84,14 @@ class Output:
         """Yield the path to write to. The file takes its name once it is whole."""
         with atomic(self.folder / name) as draft:
             yield draft
-            if not self._may_replace(self.folder / name):  # Another run may have written it meanwhile.
+            if not self._may_replace(name):  # Another run may have written it meanwhile.
                 self._earlier = self._read_journal()
-                if not self._may_replace(self.folder / name):
+                if not self._may_replace(name):
                     raise _in_the_way(self.folder / name)
+            entry, covered = self._entry(draft), self._covers.get(name, frozenset())
             with (self.folder / JOURNAL).open("a") as journal:
-                journal.write(f"\n{(entry := self._entry(draft))} {source}")
-            self._earlier[entry].add(source)
+                journal.write("\n" + " ".join([entry, source, *sorted(covered)]))
+            self._earlier[entry].add((source, covered))
 
     @contextmanager
     def reserved(self) -> Iterator[Path]:
@@ -115,7 +125,8 @@ class Output:
         """Write a CSV whose text a spreadsheet will not run as a formula."""
         from stimuli.tables import as_text
 
-        self.write_text(name, table.map(as_text).to_csv(index=False, lineterminator="\n"))
+        safe = table.map(as_text).rename(columns=as_text)
+        self.write_text(name, safe.to_csv(index=False, lineterminator="\n"))
 
     def write_figure(self, figure: "Figure", *names: str) -> None:
         for name in names:
@@ -124,8 +135,9 @@ class Output:
             figure.set_layout_engine("none")  # Laying it out again would take longer than drawing it.
 
     def write_result(self, result: "xr.Dataset") -> None:
+        result.to_netcdf(content := io.BytesIO(), engine="h5netcdf")  # HDF5 itself crashes on a full disk.
         with self.writing("result.nc") as path:
-            result.to_netcdf(path, engine="h5netcdf")
+            path.write_bytes(content.getbuffer())
 
     def refuse_replacing(self, inputs: Iterable[Path], names: Iterable[str]) -> None:
         """Even with --overwrite, a command never writes over what it reads."""
@@ -137,24 +149,26 @@ class Output:
     def is_done(self, name: str, source: str) -> bool:
         """Whether an earlier run with these settings wrote this file from the same `source`."""
         path = self.folder / name
-        return path.exists() and source in self._earlier.get(self._entry(path), ())
+        return path.exists() and any(each == source for each, _ in self._earlier.get(self._entry(path), ()))
 
-    def _may_replace(self, path: Path) -> bool:
+    def _may_replace(self, name: str) -> bool:
         """Even `overwrite` replaces a whole folder only if a command wrote all that is in it."""
+        path, covered = self.folder / name, self._covers.get(name, frozenset())
         if not path.exists() or (self._overwrite and not path.is_dir()):
             return True
         entry = self._entry(path)
         content = entry.partition(":")[2]
-        return entry in self._earlier or (
+        return any(each <= covered for _, each in self._earlier.get(entry, ())) or (
             self._overwrite and any(each.endswith(content) for each in self._earlier)
         )
 
     def _entry(self, path: Path) -> str:
         return f"{self._settings}:{file_hash(path)}"
 
-    def _read_journal(self) -> defaultdict[str, set[str]]:
+    def _read_journal(self) -> defaultdict[str, set[tuple[str, frozenset[str]]]]:
+        """For each entry, its sources and what it covered."""
         journal, sources = self.folder / JOURNAL, defaultdict(set)
         for line in journal.read_text().splitlines() if journal.exists() else ():
-            entry, _, source = line.partition(" ")
-            sources[entry].add(source)
+            entry, source, *covered = f"{line} ".split(" ")
+            sources[entry].add((source, frozenset(covered) - {""}))
         return sources

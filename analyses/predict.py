@@ -1,6 +1,6 @@
 """Turn photos into contour maps, and EM volumes into membrane or synapse probabilities."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -55,8 +55,9 @@ def main(
             raise ValueError(f"--{name} does not apply to {model}, which finds {network.task}.")
     weights = weights_hash(network)
 
-    def claim(settings: Mapping[str, Any], names: Iterable[str]) -> Output:
-        return Output(out, "predict", {"weights": weights, **settings}, names, overwrite)
+    def claim(settings: Mapping[str, Any], made_from: Mapping[str, str]) -> Output:
+        covers = {name: [source] for name, source in made_from.items()}
+        return Output(out, "predict", {"weights": weights, **settings}, covers, overwrite, covers)
 
     if network.task == "contours":
         from analyses.predicting.photos import predict_photos

@@ -56,8 +56,9 @@ def main(
         "steps": steps,
         "test_images": test_images,
     }
-    output = Output(out, "sample_efficiency", settings, FILES, overwrite)
     shares = [each / 100 for each in percent] if percent else SHARES
+    covers = {"result.nc": [*range(seeds), *shares]}
+    output = Output(out, "sample_efficiency", settings, FILES, overwrite, covers)
     with output.reserved() as runs, job_map(scheduler) as run_jobs, progress_bars() as progress:
         result = sample_efficiency(
             folder=runs,

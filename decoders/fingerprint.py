@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import CodeType, ModuleType
 
@@ -31,6 +32,11 @@ def code_hash(module: nn.Module) -> str:
     ]
     files = sorted(content_key(path.read_bytes()) for path in paths if path.is_file())
     return content_key(torch.__version__, attributes, files)
+
+
+def function_hash(function: Callable) -> str:
+    """Of its code, and of the values that it refers to."""
+    return content_key(_content(function))
 
 
 def _content(value: object, depth: int = 4) -> object:

@@ -9,7 +9,7 @@ import numpy as np
 from illusions.estimates import Estimate, from_polynomial, over_centres
 from illusions.verdicts import window_weights
 from stimuli.angles import wrap
-from stimuli.gratings import CANVAS, Grating
+from stimuli.gratings import CANVAS, Grating, render
 from stimuli.samplers import RADII, WAVELENGTHS, sample_test, sample_train
 
 DELTAS = np.arange(0, 91, 10)
@@ -29,6 +29,7 @@ class Paired:
     fixed: Mapping[str, float] = field(default_factory=dict)  # Stimulus parameters that are not sampled.
 
     name = "paired"
+    draw = staticmethod(render)  # A stimulus and a size, to grey H×W or colour 3×H×W.
     patch_share = 0.5  # Units are read across this share of the smallest centre's diameter.
 
     def __post_init__(self) -> None:

@@ -8,11 +8,11 @@ from typing import Any
 import xarray as xr
 
 from illusions.curves import join_results
-from illusions.observer import Progress
 from illusions.runs import Sweep, equal_steps, run_all
 from illusions.tilt import tilt_curve
 from networks.catalogue import nearest
 from networks.models.gammanet import GammaNetArchitecture
+from networks.progress import Progress
 from networks.training.recipe import Recipe, load_recipe
 
 INTACT, WIDE = "intact", 15

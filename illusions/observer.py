@@ -1,6 +1,6 @@
 """A model as an observer: a probe and the decoders that turn its activity into orientation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from inspect import getfile
@@ -10,15 +10,15 @@ import numpy as np
 import xarray as xr
 
 from decoders.cache import content_key, open_cache
+from decoders.fingerprint import function_hash
 from decoders.probe import Probe
 from decoders.readouts import Decoder, fit_decoder
 from decoders.trial import Features
 from illusions.curves import curve_dataset
 from illusions.designs import DELTAS, Paired
+from networks.progress import Progress
 from stimuli.angles import wrap
 from stimuli.gratings import Grating, render
-
-Progress = Callable[[str, int, int], None]
 
 ORIENTATION_BINS = np.arange(-90, 91, 15)
 REACH_CHECKS = 64  # The smallest stimuli, which are compared with their twins at Δ = 0.
@@ -53,7 +53,8 @@ class Observer:
         """For each layer, gratings × calls × units × channels."""
         progress = self.progress and partial(self.progress, f"{self.probe.name}: {label}")
         partners = aligned(gratings) if held else None
-        return self.probe.read(gratings, render, patch=self.design.patch, held_at=partners, progress=progress)
+        draw, patch = self.design.draw, self.design.patch
+        return self.probe.read(gratings, draw, patch=patch, held_at=partners, progress=progress)
 
     def fit(self, layer: str, call: int = -1, shuffled: bool = False) -> tuple[Decoder, np.ndarray]:
         """A decoder for `layer`, and its error on each single grating when that was held out."""
@@ -107,7 +108,7 @@ class Observer:
             (Path(each).read_bytes() for each in (__file__, getfile(render), getfile(wrap))),
         )
         settings = design.patch, design.seed, self.decoder, self.probe.size, self.probe.seed
-        return content_key(design.training, design.tests, settings, *sources)
+        return content_key(design.training, design.tests, settings, function_hash(design.draw), *sources)
 
     @cached_property
     def _training(self) -> Features:

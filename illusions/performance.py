@@ -8,8 +8,8 @@ import torch
 from decoders.cache import content_key, open_cache
 from decoders.fingerprint import code_hash, weights_hash
 from decoders.threads import MAX_WORKERS, torch_threads
-from illusions.observer import Progress
 from networks.models.network import Network
+from networks.progress import Progress
 from networks.tasks.contours.summary import Score
 from networks.tasks.protocol import TestSet
 

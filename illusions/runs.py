@@ -14,11 +14,11 @@ import xarray as xr
 from decoders.cache import content_key
 from decoders.fingerprint import weights_hash
 from illusions.curves import FORMAT
-from illusions.observer import Progress
 from illusions.performance import Performance
 from networks.checkpoints import save_checkpoint
 from networks.devices import pick_device
 from networks.models.network import Network
+from networks.progress import Progress
 from networks.tasks.loading import load_task, load_tests
 from networks.training.loop import DivergedError, train
 from networks.training.recipe import Recipe

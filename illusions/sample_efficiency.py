@@ -7,8 +7,8 @@ from pathlib import Path
 import xarray as xr
 
 from illusions.curves import stack
-from illusions.observer import Progress
 from illusions.runs import Sweep, equal_steps, run_all
+from networks.progress import Progress
 from networks.training.recipe import Recipe, load_recipe
 
 RECIPES = {"contours": ("gammanet-short", "bdcn-short"), "membranes": ("gammanet-em-short", "unet-em-short")}

@@ -18,9 +18,10 @@ from illusions.controls import share_remaining, surround_reach, untrained
 from illusions.curves import FORMAT, HELD, SHUFFLED, UNTRAINED, as_family, beside_people
 from illusions.designs import PROTOCOLS, Paired
 from illusions.human import published_curve
-from illusions.observer import Observer, Progress
+from illusions.observer import Observer
 from networks.devices import pick_device
 from networks.loading import absolute_name, load_model
+from networks.progress import Progress
 from stimuli.gratings import check_drawable
 
 UNREPEATABLE = "Its response to one image changes between calls: it keeps state, or makes its own noise."

@@ -22,6 +22,10 @@ def atomic(path: Path) -> Iterator[Path]:
             path.rename(old)
         draft.replace(path)
         _remove(old)
+    except OSError as error:
+        if type(error) is not OSError:  # Its subclasses name their cause and their file.
+            raise
+        raise OSError(f"Could not write {path} ({error.__cause__ or error}). Free some space.") from error
     finally:
         _remove(draft)
 

@@ -27,7 +27,8 @@ _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 def as_text(value: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run as a formula. `read_table` removes it."""
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+    is_formula = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+    return f"'{value}" if is_formula else value
 
 
 def column_key(name: str) -> str:

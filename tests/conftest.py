@@ -59,3 +59,21 @@ def bsds(tmp_path):
     from tests.tissue import write_bsds  # NumPy must not load before the number of threads is set.
 
     return write_bsds(tmp_path / "BSDS500")
+
+
+@pytest.fixture(scope="session")
+def tiny_shipped(tmp_path_factory):
+    from tests.miniature import write_shipped
+
+    write_shipped(folder := tmp_path_factory.mktemp("shipped"))
+    return folder
+
+
+@pytest.fixture
+def miniature(tiny_shipped, tmp_path, monkeypatch):
+    """Tiny models and recipes under the shipped names, and a user's files in the working directory."""
+    from tests.miniature import shrink, write_users_files
+
+    shrink(monkeypatch, tiny_shipped)
+    write_users_files(tmp_path)
+    monkeypatch.chdir(tmp_path)

@@ -24,12 +24,11 @@ def predict_photos(
     timesteps: bool,
     megapixels: float,
 ) -> None:
-    """`claim(settings, names)` gives the output folder."""
+    """`claim(settings, made_from)` gives the output folder, from the input of each file's name."""
     names = _output_names(find_images(inputs))
     written = {photo: [name, f"timesteps/{name}"] if timesteps else [name] for photo, name in names.items()}
-    output = claim(
-        {"nms": nms, "megapixels": megapixels}, [name for each in written.values() for name in each]
-    )
+    made_from = {name: str(photo.resolve()) for photo, each in written.items() for name in each}
+    output = claim({"nms": nms, "megapixels": megapixels}, made_from)
     output.refuse_replacing(names, names.values())
     drawing = Lock()  # Matplotlib is not safe in threads.
 

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from analyses.cluster import job_map
 from analyses.figures.overlay import overlay_figure
 from analyses.output import Output
 from decoders.fingerprint import weights_hash
+from decoders.threads import threaded_map
+from networks.devices import pick_device
 from networks.models.network import Network
 from networks.tasks.protocol import digest as data_digest
 from networks.tasks.synapses.objects import Detection, find_synapses
@@ -29,14 +32,18 @@ def predict_volumes(
     device: str | None,
     scheduler: str | None,
 ) -> None:
-    """`claim(settings, names)` gives the output folder."""
+    """`claim(settings, made_from)` gives the output folder, from the input of each file's name."""
     volumes = [open_volume(name).part(span) for name in inputs]
     names = [probabilities_name(volume) for volume in volumes]
     if len({Path(name).stem.casefold() for name in names}) < len(names):
         names = [f"{number}-{name}" for number, name in enumerate(names, 1)]
     endings = ("-synapses.csv", "-overlay.png") if network.task == "synapses" else ()
     files = [[name, *(Path(name).stem + ending for ending in endings)] for name in names]
-    written = [*(name for each in files for name in each), *map(record_name, names)]
+    written = {
+        name: f"{volume.path.resolve()}:{volume.dataset}"
+        for volume, each in zip(volumes, files, strict=True)
+        for name in [*each, record_name(each[0])]
+    }
     weights = weights_hash(network)
     output = claim({"sections": span, "exact": exact}, written)
     output.refuse_replacing((volume.path for volume in volumes), written)
@@ -47,9 +54,11 @@ def predict_volumes(
             if output.is_done(name, source) and all((output.folder / each).exists() for each in extras):
                 continue
             work = output.folder / f".sections-{source[:8]}{weights[:8]}"
-            found = predict_volume(
-                network, volume, work, exact=exact, device=device, map=run_jobs, progress=progress
-            )
+            on_cores = not scheduler and pick_device(device).type == "cpu"
+            with threaded_map(len(volume)) if on_cores else nullcontext(run_jobs) as run_all:
+                found = predict_volume(
+                    network, volume, work, exact=exact, device=device, map=run_all, progress=progress
+                )
             if extras:
                 _write_synapses(
                     Detection(**network.provenance.get("detection", {})), volume, found, output, *extras

@@ -10,7 +10,16 @@ from analyses.figures.correction import curves_figure, maps_figure, per_image_fi
 from analyses.output import Output
 from analyses.reports.page import Section, render_page, settings_section
 from illusions.correction.arms import ARMS, CORRECTED
-from illusions.correction.conclusions import FAILED, GONE, HIDDEN, NOTHING, REMOVED, WORSENING, conclude
+from illusions.correction.conclusions import (
+    FAILED,
+    GONE,
+    HIDDEN,
+    NOTHING,
+    REMOVED,
+    UNMEASURABLE,
+    WORSENING,
+    conclude,
+)
 from illusions.verdicts import ALPHA
 
 ROWS = {
@@ -30,12 +39,13 @@ TESTS = {
 }
 OUTCOMES = {
     NOTHING: "The near window shows no significant bias, so nothing was trained.",
+    UNMEASURABLE: "The verdict is '{verdict_before}': no bias can be measured, so nothing was trained.",
     FAILED: (
         f"The correction must remove {REMOVED:.0%} of the bias and add at most {WORSENING:g}° of error. "
         "It did not, so no conclusion is drawn about contours. Try more --steps, or another --rate."
     ),
     HIDDEN: "The frozen decoder no longer shows the bias, but a freshly fitted one still finds it.",
-    GONE: "The frozen decoder no longer shows the bias, and a fresh one finds none that is significant.",
+    GONE: "The frozen decoder no longer shows the bias, and in most seeds nor does a freshly fitted one.",
 }
 METHOD = (
     "Both arms are fine-tuned under one frozen decoder, with the same steps, rate and loss. The corrected "
@@ -74,10 +84,11 @@ def save_correction(result: xr.Dataset, output: Output) -> None:
 
 
 def _findings(summary: Mapping[str, Any]) -> list[str]:
-    text = [OUTCOMES[summary["outcome"]]]
+    text = [OUTCOMES[summary["outcome"]].format_map(summary)]
     if check := summary.get("check"):
         text.append(
-            f"It removed {check['share_removed']:.0%}, and the error changed by {check['error_added']:+.2f}°."
+            "It removed {share_removed:.0%}, and the error changed by {error_added:+.2f}°. A fresh decoder "
+            "finds a significant bias in {seeds_with_fresh_bias} of {seeds} seeds.".format_map(check)
         )
     if summary["outcome"] in (HIDDEN, GONE):
         test, seeds = summary["per_image_test"], summary["across_seeds_test"]

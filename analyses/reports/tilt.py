@@ -34,11 +34,12 @@ def save_tilt(
     out: Output | Path | str,
     more: Sequence[Section] = (),
     title: str = "The tilt illusion",
+    overwrite: bool = False,
 ) -> None:
     """Write the data, the figure and the report, which gains the sections in `more`."""
     content = summary(result)
     if not isinstance(out, Output):
-        out = Output(Path(out), "save_tilt", content, TILT_FILES)
+        out = Output(Path(out), "save_tilt", content, TILT_FILES, overwrite)
     out.write_result(result)
     table = result[["bias", "low", "high"]].to_dataframe(["model", "delta"]).dropna(subset="bias")
     out.write_table("curve.csv", table.round(4).reset_index())

@@ -12,11 +12,15 @@ from illusions.estimates import t_test
 REMOVED, WORSENING = 0.75, 1.0  # The least share of the bias to remove, and the most degrees of error to add.
 SIGNED = ["positive", "negative"]
 NOTHING, FAILED, HIDDEN, GONE = "nothing to correct", "check failed", "hidden, not removed", "removed"
+UNMEASURABLE = "not measurable"
+
+
+def is_measurable(before: xr.Dataset) -> bool:
+    return before["verdict"].item() not in ("undecodable", "out of reach")
 
 
 def has_effect(before: xr.Dataset) -> bool:
-    readable = before["verdict"].item() not in ("undecodable", "out of reach")
-    return readable and before["window_sign"].sel(window="near").item() in SIGNED
+    return is_measurable(before) and before["window_sign"].sel(window="near").item() in SIGNED
 
 
 def before_of(result: xr.Dataset) -> xr.Dataset:
@@ -30,7 +34,8 @@ def conclude(result: xr.Dataset) -> dict[str, Any]:
     before = before_of(result)
     frozen = before.sel(decoder="frozen")
     summary: dict[str, Any] = {
-        "outcome": NOTHING,
+        "outcome": NOTHING if is_measurable(frozen) else UNMEASURABLE,
+        "verdict_before": frozen["verdict"].item(),
         "repulsion": {"before": _near(frozen), CORRECTED: None, CONTROL: None},
         "per_image_test": dict.fromkeys(("t", "df", "p")),
     }
@@ -48,11 +53,11 @@ def conclude(result: xr.Dataset) -> dict[str, Any]:
         - float(abs(near.sel(decoder="frozen", arm=CORRECTED) / repulsion["before"]).mean()),
         "error_added": errors[CORRECTED] - errors["before"],
     }
-    fresh = result["window_sign"].sel(window="near", decoder="fresh", arm=CORRECTED)
+    fresh = result["window_sign"].sel(window="near", decoder="fresh", arm=CORRECTED).isin(SIGNED)
     if not (check["share_removed"] >= REMOVED and check["error_added"] <= WORSENING):
         outcome = FAILED
     else:
-        outcome = HIDDEN if fresh.isin(SIGNED).mean() >= 0.5 else GONE
+        outcome = HIDDEN if fresh.mean() >= 0.5 else GONE
     cost = result["f"].sel(arm=CONTROL) - result["f"].sel(arm=CORRECTED)
     preference = result["separation"].sel(arm=CONTROL) - result["separation"].sel(arm=CORRECTED)
     return summary | {
@@ -60,7 +65,7 @@ def conclude(result: xr.Dataset) -> dict[str, Any]:
         "repulsion": repulsion,
         "repulsion_fresh_decoder": by_arm(_near(before.sel(decoder="fresh")), near.sel(decoder="fresh")),
         "decoding_error": errors,
-        "check": check,
+        "check": check | {"seeds": fresh.size, "seeds_with_fresh_bias": int(fresh.sum())},
         "weight_change": by_arm(0.0, result["weight_change"]),
         **{name: by_arm(float(before[name].mean()), result[name]) for name in ("ods", *MEASURES)},
         "per_image_test": _test(cost.mean("seed")),

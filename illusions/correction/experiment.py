@@ -17,13 +17,14 @@ from illusions.correction.conclusions import has_effect
 from illusions.correction.edges import MEASURES, edge_preference
 from illusions.curves import FORMAT, stack
 from illusions.designs import Paired
-from illusions.observer import Observer, Progress
+from illusions.observer import Observer
 from illusions.performance import Performance
 from illusions.runs import labelled, run_all
 from networks.checkpoints import save_checkpoint
 from networks.devices import pick_device
 from networks.loading import load_model
 from networks.models.network import Network
+from networks.progress import Progress
 from networks.tasks.contours.prediction import check_predictor
 from networks.tasks.contours.task import ContourTests
 from networks.tasks.protocol import spread

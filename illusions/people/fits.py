@@ -1,7 +1,6 @@
 """Psychometric functions for each observer and surround, with bootstrap intervals."""
 
 import zlib
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import xarray as xr
 
 from illusions.people.likelihood import Array, maximise, p_clockwise, smallest_threshold
 from illusions.people.procedures import CCW, CW, MISSED
+from networks.progress import Progress
 
 CONFIDENCE = 0.95
 MIN_TRIALS = 10
@@ -30,7 +30,7 @@ def fit_trials(
     trials: pd.DataFrame,
     samples: int = 1000,
     seed: int = 0,
-    progress: Callable[[str, int, int], None] = lambda label, done, total: None,
+    progress: Progress = lambda label, done, total: None,
 ) -> xr.Dataset:
     """Fit `likelihood.p_clockwise` to each `observer` and signed `delta` of a table of trials.
 

@@ -1,10 +1,11 @@
 """The training loop. A task brings the data and the loss."""
 
 import hashlib
+import io
 import math
 import pickle
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -22,6 +23,7 @@ from networks.devices import has_bfloat16, pick_device
 from networks.models.gammanet import GammaNet
 from networks.models.network import Network
 from networks.models.vgg import imagenet_backbone
+from networks.progress import Progress
 from networks.tasks.protocol import Task
 from networks.training.optimisers import make_optimisers
 from networks.training.recipe import Recipe
@@ -53,7 +55,7 @@ def train(
     start: Network | None = None,
     device: str | None = None,
     compile: bool = False,
-    progress: Callable[[str, int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Network:
     """Train to the recipe's budget, and return the weights with the lowest validation loss.
 
@@ -182,8 +184,9 @@ class Run:
             "optimisers": [optimiser.state_dict() for optimiser in self.optimisers],
             "history": vars(self.history),
         }
-        with atomic(path) as draft, draft.open("wb") as file:
-            torch.save(state, file)
+        torch.save(state, content := io.BytesIO())  # Torch's own error for a full disk does not say so.
+        with atomic(path) as draft:
+            draft.write_bytes(content.getbuffer())
 
     def load(self, path: Path) -> None:
         try:

@@ -14,6 +14,7 @@ from networks.checkpoints import digest
 from networks.devices import pick_device
 from networks.models.network import Network
 from networks.models.vesicle import Vesicle
+from networks.progress import Progress
 from networks.tasks.synapses.prediction import predict_synapses
 from networks.volumes.reading import Volume
 from networks.volumes.sections import padding, standardise
@@ -37,7 +38,7 @@ def predict_volume(
     exact: bool = False,
     device: str | None = None,
     map: Callable = map,
-    progress: Callable[[str, int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Volume:
     """Each section's probabilities are kept in `folder`, under a hash of the section and the network.
 
@@ -63,6 +64,7 @@ def _predict(
     key.update(section.data)
     path = folder / f"{key.hexdigest()[:32]}.npy"
     if not path.exists():
+        probabilities = predict_section(network.to(pick_device(device)), section, exact)
         with atomic(path) as draft:
-            np.save(draft, predict_section(network.to(pick_device(device)), section, exact))
+            np.save(draft, probabilities)
     return path

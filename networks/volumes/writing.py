@@ -43,7 +43,8 @@ def _write(sections: Iterable[np.ndarray], like: Volume, path: Path) -> None:
     elif like.form == "hdf5":
         import h5py
 
-        with h5py.File(path, "w") as file:
+        # With a file or a cache of its own, HDF5 crashes on a full disk.
+        with path.open("w+b") as raw, h5py.File(raw, "w", rdcc_nbytes=0) as file:
             array = file.create_dataset(DATASET, like.shape, "f4", chunks=chunks)
             for z, section in enumerate(sections):
                 array[z] = section

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import tifffile
 
+from benchmarks.seams import seam_errors
 from networks.loading import load_model
 from networks.tasks.membranes.score import BENCHMARK
 from networks.tasks.membranes.truth import centre_lines
@@ -102,3 +103,16 @@ def test_shipped_weights_find_synapses(data):
     )
     found = predict_section(load_model("vesicle"), images)
     assert found[labels > 0].mean() > 10 * found[labels == 0].mean()
+
+
+def test_a_blank_volume_has_no_synapses(call, tmp_path):
+    tifffile.imwrite("blank.tif", np.full((2, 50, 60), 7, np.uint16))
+    call("predict", "--model", "vesicle", "blank.tif", "--out", "found")
+    assert not tifffile.imread("found/blank.tif").any()
+    assert pd.read_csv("found/blank-synapses.csv").empty
+
+
+def test_a_seam_under_instance_norm_is_no_worse_than_the_rest_of_a_tile(data):
+    section = find_labelled(data / "snemi3d", "membranes").test[0][0]
+    on, off = seam_errors(load_model("unet-em"), section)
+    assert 0 < on < min(0.02, 2 * off)

@@ -31,11 +31,13 @@ def test_its_own_table_gives_identical_files(command, tmp_path):
 
 
 def test_a_users_table_in_visual_degrees(command, tmp_path):
-    (tmp_path / "mine.csv").write_text("File;Radius;Wavelength;Orientation;Note\nwide;2,5;100;0;=A1\n")
+    (tmp_path / "mine.csv").write_text(
+        "File;Radius;Wavelength;Orientation;Note;=1+1\nwide;2,5;100;0;=A1;-5\n"
+    )
     monitor = ["--monitor-width", 40, "--distance", 57.296, "--monitor-pixels", 1600]
     command("make_stimuli", "mine.csv", "--units", "deg", *monitor, "--size", 300, "--out", "a")
     assert (np.asarray(Image.open(tmp_path / "a/wide.png"))[150] > 200).sum() == 200
-    assert pd.read_csv(tmp_path / "a/stimuli.csv")["note"].tolist() == ["'=A1"]
+    assert pd.read_csv(tmp_path / "a/stimuli.csv")[["note", "'=1+1"]].to_numpy().tolist() == [["'=A1", -5]]
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,17 @@ def test_shipped_weights_find_the_contours_that_people_drew(name, data):
     assert Benchmark(workers=1).score(maps, [read_truth(truth) for _, truth in files]).ods > 0.7
 
 
+@pytest.mark.parametrize("name", ["bdcn"])
+def test_the_paper_size_weights_do_so_on_the_real_vgg(name, data):
+    try:
+        network = load_model(name)
+    except OSError as error:
+        pytest.skip(str(error))
+    photo, truth = split_files(find_bsds(data / "BSDS500"), "test")[0]
+    found = predict_contours(network, read_rgb(photo)[80:240, 160:352])
+    assert Benchmark(radius=4.3).score([found], [read_truth(truth)[:, 80:240, 160:352]]).ods > 0.7
+
+
 def test_the_command_keeps_namesakes_apart_and_resumes(call, tmp_path):
     (tmp_path / "in").mkdir()
     for name, size in {"a.jpg": (40, 50), "a.png": (3, 2), "b.BMP": (33, 21)}.items():
@@ -48,6 +59,14 @@ def test_the_command_keeps_namesakes_apart_and_resumes(call, tmp_path):
     call("predict", "in", "--nms", "--out", "out")
     assert (tmp_path / "out" / "a.jpg.png").stat().st_mtime_ns == kept
     assert read_rgb(tmp_path / "out" / "b.png").shape[:2] == (8, 9)
+
+
+def test_a_namesake_from_another_folder_never_replaces_an_earlier_output(miniature, call, tmp_path):
+    (tmp_path / "later").mkdir()
+    for name, model in {"photo.jpg": "gammanet-mini", "stack.tif": "unet-em"}.items():
+        (tmp_path / "later" / name).write_bytes((tmp_path / name).read_bytes())
+        call("predict", name, "--model", model, "--out", "out")
+        assert "--overwrite" in call("predict", f"later/{name}", "--model", model, "--out", "out", status=2)
 
 
 def test_a_model_that_draws_no_contours_is_refused():

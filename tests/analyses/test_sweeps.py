@@ -72,6 +72,7 @@ def test_a_sweep_reuses_finished_runs(bsds, recipe, call, tmp_path, monkeypatch)
     call(*arguments, "--seeds", 2)
     assert len(steps) == 16
     assert xr.load_dataset(tmp_path / "results/sample_efficiency/result.nc")["ods"].shape == (1, 2, 2)
+    assert "--overwrite" in call(*arguments, "--seeds", 1, "--out", "results/sample_efficiency", status=2)
 
 
 def _die_once(marker, function, item):

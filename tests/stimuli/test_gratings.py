@@ -113,6 +113,14 @@ def test_wrap():
     assert -90 <= wrap(np.nextafter(-90, -100)) < 90
 
 
+@settings(derandomize=True)
+@given(st.floats(-1e6, 1e6), st.sampled_from([180.0, 360.0]))
+def test_wrapping_gives_the_same_angle_within_range(angle, period):
+    wrapped = wrap(angle, period)
+    assert -period / 2 <= wrapped < period / 2
+    assert np.exp(2j * np.pi * wrapped / period) == pytest.approx(np.exp(2j * np.pi * angle / period))
+
+
 def test_a_centimetre_at_57_centimetres_is_a_degree():
     monitor = Monitor(width=40, distance=57.296, pixels=1600)
     assert monitor.pixels_per_degree == pytest.approx(40, rel=1e-4)

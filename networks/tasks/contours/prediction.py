@@ -10,7 +10,7 @@ from torch.nn.functional import interpolate
 from networks.models.gammanet import GammaNet
 from networks.models.network import Network
 
-MAX_PIXELS = 1_000_000
+NETWORK_PIXELS = 1_000_000
 
 
 def check_predictor(model: nn.Module, name: str = "The model", timecourse: bool = False) -> Network:
@@ -22,7 +22,7 @@ def check_predictor(model: nn.Module, name: str = "The model", timecourse: bool 
 
 
 def predict_contours(
-    model: nn.Module, photo: np.ndarray, max_pixels: int = MAX_PIXELS, timecourse: bool = False
+    model: nn.Module, photo: np.ndarray, max_pixels: int = NETWORK_PIXELS, timecourse: bool = False
 ) -> np.ndarray:
     """H×W probabilities for an H×W×3 photo in [0, 1], or T×H×W over a γ-Net's `timecourse`.
 

@@ -10,6 +10,7 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
+from networks.progress import Progress
 from networks.tasks.contours.maps import (
     as_boundaries,
     as_strengths,
@@ -23,8 +24,6 @@ from networks.tasks.contours.matching import match
 from networks.tasks.contours.nms import suppress
 from networks.tasks.contours.summary import Score
 from networks.tasks.contours.thinning import thin_at_thresholds
-
-Progress = Callable[[str, int, int], None]
 
 _MAX_MASK_BYTES = 2**27  # A map too large for one thresholds×pixels mask takes its thresholds in turns.
 

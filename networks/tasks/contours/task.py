@@ -11,18 +11,12 @@ from torch import Tensor
 from networks.images import read_rgb
 from networks.models.network import Network
 from networks.settings import Settings
-from networks.tasks.contours.data import (
-    as_tensors,
-    find_bsds,
-    random_crop,
-    read_example,
-    split_files,
-    transform,
-)
-from networks.tasks.contours.loss import balanced_loss, consensus_loss
+from networks.tasks.contours.data import find_bsds, read_example, split_files
 from networks.tasks.contours.maps import read_truth
 from networks.tasks.contours.prediction import predict_contours
 from networks.tasks.contours.score import Benchmark
+from networks.tasks.examples import as_tensors, random_crop, transform
+from networks.tasks.losses import balanced_loss, consensus_loss
 from networks.tasks.protocol import Task, digest, spread
 
 

@@ -1,11 +1,11 @@
 """Scoring membranes: ODS against their centre lines, and the adapted Rand error of a watershed."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
+from networks.progress import Progress
 from networks.tasks.contours.maps import as_strengths, check_pair, check_range
 from networks.tasks.contours.score import Benchmark
 from networks.tasks.contours.summary import Score
@@ -43,7 +43,7 @@ def score_membranes(
     truth: Volume,
     benchmark: Benchmark = BENCHMARK,
     seed_level: float = SEED_LEVEL,
-    progress: Callable[[str, int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> MembraneScore:
     """The volumes are read a section at a time."""
     check_same_shape(predictions, truth)

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from networks.models.network import Network
 from networks.settings import Settings
-from networks.tasks.contours.data import as_tensors, random_crop, transform
-from networks.tasks.contours.loss import balanced_loss
+from networks.tasks.examples import as_tensors, random_crop, transform
+from networks.tasks.losses import balanced_loss
 from networks.tasks.membranes.score import BENCHMARK
 from networks.tasks.membranes.truth import centre_lines
 from networks.tasks.protocol import Task, digest, spread

@@ -11,6 +11,7 @@ import numpy as np
 from networks.atomic import atomic
 from networks.checkpoints import digest
 from networks.devices import pick_device
+from networks.progress import Progress
 from networks.tasks.synapses.objects import Detection
 from networks.tasks.synapses.score import Counts, Scorer, scores
 from networks.tasks.synapses.task import SynapseSettings, SynapseTask, predictor
@@ -27,7 +28,7 @@ def cross_validate(
     *,
     device: str | None = None,
     map: Callable = map,
-    progress: Callable[[str, int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Hold out each block in turn, choose the detection on the next block, and train on the others."""
     if not isinstance(recipe.task, SynapseSettings):

@@ -1,6 +1,6 @@
 """Scoring synapses as whole objects (Roncal et al. 2015) and by voxel, and choosing how to detect them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from numba import njit
 from numpy.typing import ArrayLike
 from scipy import ndimage, stats
 
+from networks.progress import Progress
 from networks.tasks.contours.maps import as_strengths, check_range
 from networks.tasks.contours.summary import f_measure
 from networks.tasks.synapses.objects import Detection, Pieces, Runs, filter_pieces
@@ -132,7 +133,7 @@ class Scorer:
             )
         )
 
-    def sweep(self, progress: Callable[[str, int, int], None] | None = None) -> Counts:
+    def sweep(self, progress: Progress | None = None) -> Counts:
         """At every setting: `THRESHOLDS`, then an axis for each of `FILTERS`."""
         filters, counts = np.array(list(product(*FILTERS.values()))), []
         for threshold in THRESHOLDS:

@@ -14,8 +14,8 @@ from torch import Tensor
 from networks.models.network import Network
 from networks.models.vesicle import AFTER, BEFORE, PATCH, PATCH_STRIDE
 from networks.settings import Settings
-from networks.tasks.contours.data import IGNORED
-from networks.tasks.contours.loss import consensus_loss
+from networks.tasks.examples import IGNORED
+from networks.tasks.losses import consensus_loss
 from networks.tasks.protocol import Task, digest
 from networks.tasks.synapses.blocks import cut_blocks
 from networks.tasks.synapses.prediction import predict_synapses
