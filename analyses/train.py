@@ -20,6 +20,9 @@ def main(
     cross_validate: Annotated[
         bool, typer.Option("--cross-validate", help="For synapses: also score each block, held out in turn.")
     ] = False,
+    start: Annotated[
+        str | None, typer.Option(metavar="M", help="Begin from a shipped model's or a checkpoint's weights.")
+    ] = None,
     steps: Annotated[int | None, typer.Option(help="Budget in steps, in place of the recipe's.")] = None,
     minutes: Annotated[
         float | None, typer.Option(help="Budget in minutes, in place of the recipe's.")
@@ -47,10 +50,12 @@ def main(
 
     from analyses.figures.learning_curve import learning_curve
     from analyses.reports.synapses import FOLD_FILES, save_cross_validation
+    from decoders.fingerprint import weights_hash
     from networks.checkpoints import save_checkpoint
+    from networks.loading import load_model
     from networks.tasks.loading import load_task
     from networks.tasks.synapses import folds
-    from networks.training.loop import train
+    from networks.training.loop import check_start, train
     from networks.training.recipe import load_recipe
 
     keep_freed_memory()
@@ -58,7 +63,11 @@ def main(
     settings = load_recipe(recipe, **changes | ({} if seed is None else {"seed": seed}))
     task = load_task(data, settings.task)
     files = FILES + FOLD_FILES * cross_validate
-    output = Output(out, "train", {"recipe": settings.model_dump(), "data": task.digest}, files, overwrite)
+    first = None if start is None else check_start(load_model(start), settings)
+    asked = {"recipe": settings.model_dump(), "data": task.digest}
+    output = Output(out, "train", asked | ({"start": weights_hash(first)} if first else {}), files, overwrite)
+    if start and cross_validate:
+        raise ValueError("--cross-validate trains each fold afresh, since --start may have seen its tissue.")
     if scheduler and not cross_validate:
         raise ValueError("--scheduler shares out the folds of --cross-validate. One training is one job.")
     output.write_json("recipe.json", settings.model_dump(mode="json"))
@@ -68,7 +77,9 @@ def main(
                 settings, data, output.folder, device=device, map=run_jobs, progress=progress
             )
             save_cross_validation(scores, output)
-        network = train(settings, task, output.folder, device=device, compile=compile_, progress=progress)
+        network = train(
+            settings, task, output.folder, start=first, device=device, compile=compile_, progress=progress
+        )
 
     with output.writing("model.safetensors") as path:
         save_checkpoint(network, path, compact)

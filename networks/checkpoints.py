@@ -45,7 +45,7 @@ def save_checkpoint(network: Network, path: Path | str, compact: bool = False) -
     state = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
     imagenet = None
     if compact:
-        if network.provenance.get("recipe", {}).get("optimiser", {}).get("backbone_rate") == 0:
+        if network.has_imagenet_backbone:
             imagenet = digest(network.get_submodule("features").state_dict())
         state = {k: v.half() for k, v in state.items() if not (imagenet and k.startswith("features."))}
     header = Header(

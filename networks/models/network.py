@@ -59,6 +59,11 @@ class Network(nn.Module):
         """What it was trained to find: contours, membranes or synapses."""
         return self.provenance.get("recipe", {}).get("task", {}).get("kind", "contours")
 
+    @property
+    def has_imagenet_backbone(self) -> bool:
+        """Whether it was trained on ImageNet's VGG16, frozen."""
+        return self.provenance.get("recipe", {}).get("optimiser", {}).get("backbone_rate") == 0
+
     def probabilities(self, grey: np.ndarray) -> np.ndarray:
         """For one H×W image."""
         with torch.no_grad():

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from networks.architectures import build
 from networks.atomic import atomic
@@ -68,7 +68,7 @@ def train(
     """
     run = Run(recipe, task, pick_device(device), compile)
     if start is not None:
-        run.network.load_state_dict(start.state_dict())
+        run.network.load_state_dict(check_start(start, recipe).state_dict())
     for phase in recipe.phases:  # A crop that does not fit is refused now, and not when its phase comes.
         task.batch(np.random.default_rng(0), phase.batch, phase.crop)
     origin = version("askew") + task.digest + ("" if start is None else digest(start.state_dict()))
@@ -92,7 +92,21 @@ def train(
         run.history.calibration = task.calibrate(network.to(run.device))
         run.save(path)
     network.provenance |= run.history.calibration
+    if start is not None:
+        network.provenance["start"] = start.provenance
     return network.cpu()
+
+
+def check_start(start: nn.Module, recipe: Recipe) -> Network:
+    def shapes(network: nn.Module) -> dict[str, torch.Size]:
+        return {name: value.shape for name, value in network.state_dict().items()}
+
+    wanted = shapes(build(recipe.architecture, recipe.preprocessing))
+    if not isinstance(start, Network) or shapes(start) != wanted:
+        raise ValueError("The network to start from has another architecture than the recipe's.")
+    if recipe.optimiser.backbone_rate == 0 and not start.has_imagenet_backbone:
+        raise ValueError("The recipe freezes ImageNet's VGG16, but the network to start from has its own.")
+    return start
 
 
 class Run:

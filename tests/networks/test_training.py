@@ -5,6 +5,7 @@ from safetensors.torch import save_file
 
 from networks.catalogue import recipe_names
 from networks.checkpoints import load_checkpoint, save_checkpoint
+from networks.loading import load_model
 from networks.models.vgg import VGG, WIDTHS
 from networks.tasks.contours.task import ContourTask
 from networks.tasks.examples import transform
@@ -154,6 +155,15 @@ def test_the_command_trains_and_a_repeat_does_not(fit, bsds, call, tmp_path):
     assert (tmp_path / "out" / "learning_curve.png").stat().st_size > 5000
     call(*arguments)
     assert (tmp_path / "out" / "log.csv").read_text() == log  # It holds times, which a new run would change.
+
+
+def test_training_can_start_from_a_model_of_the_same_shape(miniature, call):
+    arguments = ("train", "bdcn-mini", "--data", "BSDS500", "--seed", 1, "--steps", 1, "--start")
+    call(*arguments, "bdcn-mini", "--out", "further")
+    first, further = load_model("bdcn-mini"), load_model("further/model.safetensors")
+    torch.testing.assert_close(further.state_dict(), first.state_dict(), atol=1e-3, rtol=0)
+    assert further.provenance["start"] == first.provenance
+    assert "another architecture" in call(*arguments, "gammanet-mini", status=2)
 
 
 def test_mistakes_in_a_recipe_or_the_data_are_named(fit, bsds, tmp_path):
