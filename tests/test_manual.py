@@ -2,9 +2,11 @@
 
 import re
 import shlex
+from functools import partial
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
@@ -33,7 +35,9 @@ def commands(script):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page) and page not in NEEDS_A_CLUSTER])
-def test_the_examples_run(page, miniature, call):
+def test_the_examples_run(page, miniature, call, monkeypatch):
+    # Laying figures out would take most of the time, and other tests do it.
+    monkeypatch.setattr(Figure, "savefig", staticmethod(partial(Figure.savefig, Figure((1, 1)))))
     for language, text in blocks(page):
         if language == "csv":
             Path("conditions.csv").write_text(text)

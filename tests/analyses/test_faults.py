@@ -61,18 +61,27 @@ def test_a_full_disk_gets_one_line_and_leaves_only_whole_files(typed, room, mini
 
 
 def test_commands_share_a_cache_through_a_kill_and_through_damage(call, tmp_path):
-    typed = ["--model", "energy", "--size", "64", "--centres", "12", "--gratings", "30", "--decoder", "ridge"]
+    # With so many channels, each image's features are a file of their own in the cache.
+    (tmp_path / "wide.py").write_text(
+        "import torch\ndef build():\n    torch.manual_seed(0)\n    return torch.nn.Conv2d(3, 140, 5)\n"
+    )
+    typed = "--model wide.py:build --size 100 --centres 12 --gratings 30 --decoder ridge".split()  # noqa: SIM905
     command = [sys.executable, "-m", "analyses.tilt_curve", *typed, "--out", "killed"]
-    journal, environment = tmp_path / "cache/features/cache.db-wal", os.environ | {"PYTHONPATH": str(ROOT)}
-    with subprocess.Popen(command, env=environment) as other:
-        while other.poll() is None and not (journal.exists() and journal.stat().st_size > 100_000):
+
+    def entries():
+        return len(list(tmp_path.glob("cache/**/*.val")))
+
+    def started():
+        """The command, once it has added to the cache."""
+        before, process = entries(), subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(ROOT)})
+        while process.poll() is None and entries() == before:
             time.sleep(0.005)
+        return process
+
+    with started() as other:
         other.kill()
     assert other.returncode < 0
-    with subprocess.Popen(command, env=environment) as other:
-        killed = journal.stat().st_mtime_ns
-        while other.poll() is None and journal.stat().st_mtime_ns == killed:
-            time.sleep(0.005)
+    with started() as other:
         call("tilt_curve", *typed, "--out", "beside")
     assert other.returncode == 0
     for entry in (tmp_path / "cache").rglob("*.val"):
