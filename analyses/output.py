@@ -118,7 +118,8 @@ class Output:
 
     def write_json(self, name: str, content: Mapping[str, Any]) -> None:
         """Write strict JSON, in which a number that is not finite is null."""
-        strict = json.loads(json.dumps(content), parse_constant=lambda _: None)
+        text = json.dumps(content, default=lambda number: number.item())  # A loaded result's are NumPy's.
+        strict = json.loads(text, parse_constant=lambda _: None)
         self.write_text(name, json.dumps(strict, indent=2, ensure_ascii=False) + "\n")
 
     def write_table(self, name: str, table: "pd.DataFrame") -> None:

@@ -10,7 +10,8 @@ RECIPES = Path(__file__).parent / "recipes"
 MODELS = {
     "gammanet-mini": "A narrow γ-Net, trained on BSDS500 contours",
     "bdcn-mini": "A narrow BDCN, trained on the same: the feedforward comparison",
-    "bdcn": "The BDCN at paper size, on ImageNet VGG16, which is fetched on first use",
+    "gammanet": "The γ-Net at paper size, on ImageNet VGG16, which is fetched on first use",
+    "bdcn": "The BDCN at paper size, on the same",
     "gammanet-em": "The γ-Net for membranes, trained on SNEMI3D",
     "unet-em": "The U-Net of Lee et al. 2017 in 2D, trained on the same",
     "vesicle": "VESICLE-CNN-2, trained on fly synapses (non-commercial data)",

@@ -34,7 +34,7 @@ def test_shipped_weights_find_the_contours_that_people_drew(name, data):
     assert Benchmark(workers=1).score(maps, [read_truth(truth) for _, truth in files]).ods > 0.7
 
 
-@pytest.mark.parametrize("name", ["bdcn"])
+@pytest.mark.parametrize("name", ["gammanet", "bdcn"])
 def test_the_paper_size_weights_do_so_on_the_real_vgg(name, data):
     try:
         network = load_model(name)

@@ -54,7 +54,8 @@ def corrected(tmp_path_factory):
 
 
 def test_the_corrected_arm_loses_its_bias_and_the_report_says_how_much(corrected, tmp_path):
-    save_correction(corrected, Output(tmp_path, "test", {}, []))
+    corrected.to_netcdf(tmp_path / "saved.nc", engine="h5netcdf")
+    save_correction(xr.load_dataset(tmp_path / "saved.nc"), Output(tmp_path, "test", {}, []))
     summary = json.loads((tmp_path / "summary.json").read_text())
     repulsion = summary["repulsion"]
     assert abs(repulsion["corrected"]) < 0.5 * min(repulsion["before"], repulsion["control"])
