@@ -144,12 +144,14 @@ def _measure(
     main = observer.curve(layer)
     extras: dict = {"layer_read": layer, "image_size": probe.size, "weights_hash": probe.weights_hash}
     extras["read_as"] = probe.trial.read_as[layer]
-    if not probe.trial.repeatable:
-        extras["note"] = f"{UNREPEATABLE}\n{main['note'].item()}".strip()
+    notes = [main["note"].item()] if probe.trial.repeatable else [UNREPEATABLE, main["note"].item()]
     families: dict[str, dict] = {"control": {}}
     if probe.trial.normalises:
-        families["control"][HELD] = observer.curve(layer, held=True)
-        extras["share_remaining"] = share_remaining(main, families["control"][HELD])
+        try:
+            families["control"][HELD] = observer.curve(layer, held=True)
+            extras["share_remaining"] = share_remaining(main, families["control"][HELD])
+        except ValueError as error:  # A recurrent network may depend on its norms to stay finite.
+            notes.append(f"There is no curve with whole-image statistics held. {error}")
     if baseline:
         families["control"][UNTRAINED] = replace(observer, probe=baseline).curve(layer)
     if controls:
@@ -170,7 +172,7 @@ def _measure(
     for name, curves in families.items():
         if curves:
             main = main.assign(as_family(curves, name).data_vars)
-    return main.assign(extras)
+    return main.assign(extras | {"note": "\n".join(filter(None, notes))})
 
 
 def _labelled(models: Model | Sequence[Model] | Mapping[str, Model]) -> Mapping[str, Model]:

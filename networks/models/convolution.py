@@ -46,8 +46,15 @@ def _faster(kernel: Tensor) -> Convolution | None:
     if outputs == 1:
         return partial(_scattered, kernel)
     if suits_winograd(kernel):
-        return winograd(kernel, size // 2)
+        return partial(_by_size, kernel, winograd(kernel, size // 2))
     return _fourier(kernel) if 7 <= size <= 21 else None
+
+
+def _by_size(kernel: Tensor, by_tiles: Convolution, activity: Tensor) -> Tensor:
+    """On a small map, reading Winograd's larger kernel costs more than it saves."""
+    if activity[0, 0].numel() < kernel.shape[1] * (1 if torch.is_grad_enabled() else 0.25):
+        return conv2d(activity, kernel, padding=kernel.shape[-1] // 2)
+    return by_tiles(activity)
 
 
 def _scattered(kernel: Tensor, activity: Tensor) -> Tensor:

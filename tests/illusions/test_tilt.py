@@ -63,6 +63,17 @@ def test_one_instance_norm_makes_repulsion_that_vanishes_when_held():
     assert abs(held["share_remaining"]) < 0.01
 
 
+def test_a_model_that_overflows_with_statistics_held_keeps_its_main_curve():
+    class Unstable(nn.InstanceNorm2d):
+        def forward(self, activity):
+            normalised = super().forward(activity)
+            return normalised / (normalised.mean((2, 3), keepdim=True).abs() < 1e-2)
+
+    result = tilt_curve(Filters(Unstable(16)), **QUICK)
+    assert result["verdict"].item() == "repulsion"
+    assert "no curve with whole-image statistics held" in result["note"].item()
+
+
 def test_the_controls():
     result = tilt_curve(Filters(), controls=True, **QUICK)
     controls = family(result, "control", "Filters")
