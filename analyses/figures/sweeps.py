@@ -1,5 +1,7 @@
 """ODS across the runs of a sweep."""
 
+import textwrap
+
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
@@ -34,5 +36,6 @@ def efficiency_figure(ods: xr.DataArray) -> Figure:
     axes.set(xscale="log", xlabel="Training images (% of all)", ylabel="ODS")
     axes.set_xticks(percent, [f"{each:g}" for each in percent])
     axes.minorticks_off()
-    figure.legend(lines, ods["model"].to_numpy(), loc="outside lower center", ncols=2)
+    names = [textwrap.fill(name, 26) for name in ods["model"].to_numpy().tolist()]
+    figure.legend(lines, names, loc="outside lower center", ncols=2)
     return figure

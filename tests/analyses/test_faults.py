@@ -9,9 +9,9 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import pandas as pd
 import pytest
 import timm
+import xarray as xr
 
 from networks.catalogue import MODELS
 
@@ -63,7 +63,7 @@ def test_a_full_disk_gets_one_line_and_leaves_only_whole_files(typed, room, mini
 def test_commands_share_a_cache_through_a_kill_and_through_damage(call, tmp_path):
     # With so many channels, each image's features are a file of their own in the cache.
     (tmp_path / "wide.py").write_text(
-        "import torch\ndef build():\n    torch.manual_seed(0)\n    return torch.nn.Conv2d(3, 140, 5)\n"
+        "import torch\ndef build():\n    torch.manual_seed(0)\n    return torch.nn.Conv2d(3, 200, 5)\n"
     )
     typed = "--model wide.py:build --size 100 --centres 12 --gratings 30 --decoder ridge".split()  # noqa: SIM905
     command = [sys.executable, "-m", "analyses.tilt_curve", *typed, "--out", "killed"]
@@ -87,8 +87,9 @@ def test_commands_share_a_cache_through_a_kill_and_through_damage(call, tmp_path
     for entry in (tmp_path / "cache").rglob("*.val"):
         entry.write_bytes(entry.read_bytes()[:-9])
     call("tilt_curve", *typed, "--out", "after")
-    first, *others = (pd.read_csv(f"{name}/curve.csv") for name in ("killed", "beside", "after"))
-    assert all(first.equals(each) for each in others)
+    first, *others = (xr.load_dataset(f"{name}/result.nc") for name in ("killed", "beside", "after"))
+    assert first["error_by_orientation"].std() > 0
+    assert all(first.identical(each) for each in others)
 
 
 def test_with_no_network_small_models_load_and_the_rest_say_what_is_missing(monkeypatch, call, bsds):
