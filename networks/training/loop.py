@@ -101,7 +101,8 @@ def check_start(start: nn.Module, recipe: Recipe) -> Network:
     def shapes(network: nn.Module) -> dict[str, torch.Size]:
         return {name: value.shape for name, value in network.state_dict().items()}
 
-    wanted = shapes(build(recipe.architecture, recipe.preprocessing))
+    with torch.device("meta"):
+        wanted = shapes(build(recipe.architecture, recipe.preprocessing))
     if not isinstance(start, Network) or shapes(start) != wanted:
         raise ValueError("The network to start from has another architecture than the recipe's.")
     if recipe.optimiser.backbone_rate == 0 and not start.has_imagenet_backbone:
