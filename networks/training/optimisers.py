@@ -17,13 +17,13 @@ def orthogonalise(matrix: Tensor) -> Tensor:
     tall = matrix.shape[0] > matrix.shape[1]
     x = matrix.T if tall else matrix
     x = x / (x.norm() + 1e-12)
-    # The iteration only rescales each singular value, so it runs on those and not on the matrix.
-    squares, vectors = torch.linalg.eigh(x @ x.T)
-    gains = torch.ones_like(squares)
+    # It runs on the small Gram matrix. That matrix's eigenvalues would do, but dead units make eigh fail.
+    gram = x @ x.T
+    identity = gain = torch.eye(len(x), device=x.device)
     for _ in range(5):
-        now = squares * gains**2
-        gains *= 3.4445 - 4.7750 * now + 2.0315 * now**2
-    x = (vectors * gains) @ vectors.T @ x
+        step = 3.4445 * identity - 4.7750 * gram + 2.0315 * gram @ gram
+        gain, gram = step @ gain, step @ gram @ step
+    x = gain @ x
     return x.T if tall else x
 
 

@@ -202,3 +202,11 @@ def test_orthogonalising_keeps_directions_and_evens_their_lengths():
     matrix = torch.randn(8, 30, generator=torch.Generator().manual_seed(0)) * torch.logspace(0, 1, 8)[:, None]
     u, _, vt = torch.linalg.svd(matrix, full_matrices=False)
     torch.testing.assert_close(u.T @ orthogonalise(matrix) @ vt.T, torch.eye(8), rtol=0.35, atol=1e-3)
+
+
+def test_orthogonalising_ignores_dead_units():
+    for seed in range(50):
+        matrix = torch.randn(8, 72, generator=torch.Generator().manual_seed(seed))
+        matrix[4:] *= 1e-22
+        expected = torch.cat([orthogonalise(matrix[:4]), torch.zeros(4, 72)])
+        torch.testing.assert_close(orthogonalise(matrix), expected)
