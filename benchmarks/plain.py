@@ -2,10 +2,11 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import conv2d, instance_norm, interpolate, max_pool2d, relu
+from torch.nn.functional import conv2d, instance_norm, max_pool2d, relu
 
 from networks.models.fgru import FGRU, unpack
 from networks.models.gammanet import GammaNet
+from networks.models.pathways import enlarge
 from networks.models.vesicle import Vesicle
 from networks.models.vgg import DEPTHS
 
@@ -45,10 +46,10 @@ def plain_gammanet(network: GammaNet, images: Tensor) -> Tensor:
             h[number] = fgru(getattr(network, f"horizontal{number}"), z, h.get(number, first))
         for number in (4, 3, 2):
             link = getattr(network, f"top_down{number}")
-            above = interpolate(norm(h[number + 1], link.norm), h[number].shape[2:], mode="bilinear")
+            above = enlarge(norm(h[number + 1], link.norm), h[number], link.stretch)
             above = relu(conv(relu(conv(above, *link.narrow.parameters())), *link.widen.parameters()))
             h[number] = h[number] + fgru(link.cell, h[number], above)
-    enlarged = interpolate(norm(h[2], network.readout_norm), images.shape[2:], mode="bilinear")
+    enlarged = enlarge(norm(h[2], network.readout_norm), images, network.architecture.stretch)
     return conv(enlarged, *network.readout.parameters())
 
 

@@ -19,7 +19,7 @@ from networks.models.network import Network, Preprocessing
 from networks.models.vgg import imagenet_backbone
 from networks.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
 PICKLE_SUFFIXES = (".pth", ".pt", ".tar")
 
 
@@ -72,9 +72,7 @@ def load_checkpoint(path: Path | str) -> Network:
         raise ValueError(f"The checkpoint {path} is damaged, or is not safetensors: {error}") from error
     if not isinstance(values, dict):
         raise ValueError(f"{path} does not say which network it holds. Load it in a FILE.py:FUNCTION model.")
-    if values.get("format") != FORMAT:
-        raise ValueError(f"{path} has format {values.get('format')}, not {FORMAT}. Upgrade askew to read it.")
-    header = Header.parse(values, f"the checkpoint {path}")
+    header = _header(values, path)
     if digest(state) != header.sha256:
         raise ValueError(f"The checkpoint {path} is damaged: its weights do not match their checksum.")
     network = build(header.architecture, header.preprocessing)
@@ -85,6 +83,17 @@ def load_checkpoint(path: Path | str) -> Network:
             raise ValueError(f"The VGG16 weights fetched are not those that {path} was trained on.")
         state |= backbone.state_dict(prefix="features.")
     return _filled(network, state, path)
+
+
+def _header(values: dict[str, Any], path: Path) -> Header:
+    if values.get("format") not in range(1, FORMAT + 1):
+        raise ValueError(f"{path} has format {values.get('format')}, not {FORMAT}. Upgrade askew to read it.")
+    if values["format"] == 1:  # Its γ-Nets have no choice of enlargement, and stretch.
+        for holder in (values, values.get("provenance", {}).get("recipe", {})):
+            architecture = holder.get("architecture", {})
+            if architecture.get("kind") == "gammanet" and architecture.get("pathway", "vgg") == "vgg":
+                architecture["stretch"] = True
+    return Header.parse(values, f"the checkpoint {path}")
 
 
 def _load_released_bdcn(path: Path) -> Network:

@@ -21,7 +21,7 @@ from networks.models.pathways import (
     Memory,
     TopDown,
     VGGPathway,
-    resize,
+    enlarge,
 )
 from networks.models.vgg import WIDTHS, Width, Widths, pool
 
@@ -46,7 +46,7 @@ KernelSize = Annotated[int, Field(ge=1, le=31), AfterValidator(_odd)]
 
 
 class GammaNetArchitecture(CellSettings):
-    """The defaults are Table S1. Table S2 has the `gated` pathway."""
+    """The defaults are Table S1, but for `stretch`. Table S2 has the `gated` pathway."""
 
     kind: Literal["gammanet"] = "gammanet"
     pathway: Literal["vgg", "gated"] = "vgg"
@@ -56,6 +56,9 @@ class GammaNetArchitecture(CellSettings):
     bottlenecks: tuple[Width, Width, Width] = (64, 16, 8)  # On the way down to VGG's stages 2, 3 and 4.
     first_state: Literal["zeros", "drive"] = "zeros"
     tied: bool = True  # Whether every timestep has the same weights.
+    # Whether a map is enlarged to the size of the one below, as in the paper, and not by two. On odd sides
+    # that shifts the deepest stage by up to 15 pixels, so it suits only images of the size trained on.
+    stretch: bool = False
 
     @property
     def stages(self) -> range:
@@ -112,7 +115,9 @@ class GammaNet(Network):
             owner.add_module(f"horizontal{stage}", FGRU(width[stage], size, plan))
         for stage in plan.stages[:-1]:
             link = (
-                BottleneckTopDown(width[stage + 1], plan.bottlenecks[stage - 2], width[stage], plan)
+                BottleneckTopDown(
+                    width[stage + 1], plan.bottlenecks[stage - 2], width[stage], plan, plan.stretch
+                )
                 if vgg
                 else GatedTopDown(width[stage + 1], width[stage], stage, plan)
             )
@@ -167,7 +172,10 @@ class GammaNet(Network):
 
     def _logits(self, activity: Tensor, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
-        return resize(self.readout(activity), at_least(images, SMALLEST))[..., :height, :width]
+        logits = self.readout(activity)
+        if self.architecture.pathway == "vgg":
+            logits = enlarge(logits, at_least(images, SMALLEST), self.architecture.stretch)
+        return logits[..., :height, :width]
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Compile each cell once, where compiling the whole would unroll every timestep."""

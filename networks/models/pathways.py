@@ -14,8 +14,12 @@ from networks.models.vgg import VGG, Prepared, pool
 Memory = dict[tuple[str, int], Tensor]  # The state of each minimal gated unit, by its place and its stage.
 
 
-def resize(activity: Tensor, like: Tensor) -> Tensor:
-    return interpolate(activity, like.shape[-2:], mode="bilinear")
+def enlarge(activity: Tensor, like: Tensor, stretch: bool) -> Tensor:
+    """Undo one pooling of `like`. An odd side was pooled with a row to spare, which is cut off again."""
+    height, width = like.shape[-2:]
+    if stretch:
+        return interpolate(activity, (height, width), mode="bilinear")
+    return interpolate(activity, scale_factor=2, mode="bilinear")[..., :height, :width]
 
 
 class TopDown(nn.Module):
@@ -48,8 +52,9 @@ class VGGPathway(VGG):
 
 
 class BottleneckTopDown(TopDown):
-    def __init__(self, above: int, bottleneck: int, below: int, plan: CellSettings) -> None:
+    def __init__(self, above: int, bottleneck: int, below: int, plan: CellSettings, stretch: bool) -> None:
         super().__init__()
+        self.stretch = stretch
         self.cell = FGRU(below, 1, plan)
         self.norm = NORMS[plan.norm](above)
         self.narrow = orthogonal_conv(above, bottleneck, 1, bias=True)
@@ -57,7 +62,7 @@ class BottleneckTopDown(TopDown):
 
     def feedback(self, below: Tensor, above: Tensor, memory: Memory) -> Tensor:
         # A 1×1 convolution commutes with resizing, and is cheaper before it.
-        return relu(self.widen(relu(resize(self.narrow(self.norm(above)), below))))
+        return relu(self.widen(relu(enlarge(self.narrow(self.norm(above)), below, self.stretch))))
 
 
 class MinimalGatedUnit(nn.Module):

@@ -18,11 +18,16 @@ from networks.training.recipe import load_recipe
 HERE = Path(__file__).parent
 
 
-def test_checkpoint_1():
+@pytest.mark.parametrize(
+    ("version", "stretch", "expected"),
+    [(1, True, [1.5047, -0.5678, -0.0155]), (2, False, [1.5032, -0.5745, -0.02])],
+)
+def test_checkpoint(version, stretch, expected):
+    path = HERE / f"checkpoint-{version}.safetensors"
     images = torch.linspace(0, 1, 3 * 20 * 24).sin().view(1, 3, 20, 24) ** 2
-    logits = load_model(HERE / "checkpoint-1.safetensors")(images)[0, 0, [0, 10, 19], [0, 12, 23]]
-    assert logits.tolist() == pytest.approx([1.5047, -0.5678, -0.0155], abs=5e-3)
-    assert load_recipe(HERE / "checkpoint-1.safetensors").steps == 7000
+    logits = load_model(path)(images)[0, 0, [0, 10, 19], [0, 12, 23]]
+    assert logits.tolist() == pytest.approx(expected, abs=1e-3)
+    assert (load_recipe(path).steps, load_recipe(path).architecture.stretch) == (7000, stretch)
 
 
 def test_result_1(tmp_path):

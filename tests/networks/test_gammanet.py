@@ -47,8 +47,11 @@ def maxpool(x):
     return x.reshape(len(x), x.shape[1] // 2, 2, -1, 2).max((2, 4))
 
 
-def resize(x, shape):
-    axes = [(np.arange(new) + 0.5) * old / new - 0.5 for old, new in zip(x.shape[1:], shape, strict=True)]
+def resize(x, shape, stretch):
+    axes = [
+        (np.arange(new) + 0.5) * (old / new if stretch else 0.5) - 0.5
+        for old, new in zip(x.shape[1:], shape, strict=True)
+    ]
     return np.array(
         [map_coordinates(each, np.meshgrid(*axes, indexing="ij"), order=1, mode="nearest") for each in x]
     )
@@ -66,7 +69,7 @@ def fgru(z, h, p, relu=relu):
     return (1 - g_f) * h + g_f * candidate
 
 
-def gammanet(image, p, timesteps, first_state):
+def gammanet(image, p, timesteps, first_state, stretch):
     """Table S1 in its own order, with nothing moved or reused."""
 
     def under(prefix):
@@ -91,10 +94,10 @@ def gammanet(image, p, timesteps, first_state):
             z = maxpool(z)
         for stage in (4, 3, 2):
             name = f"top_down{stage}"
-            above = resize(norm(h[stage + 1], p, f"{name}.norm"), h[stage].shape[1:])
+            above = resize(norm(h[stage + 1], p, f"{name}.norm"), h[stage].shape[1:], stretch)
             above = relu(layer(relu(layer(above, f"{name}.narrow")), f"{name}.widen"))
             h[stage] = h[stage] + fgru(h[stage], above, under(f"{name}.cell."))
-        outputs.append(layer(resize(norm(h[2], p, "readout_norm"), image.shape[1:]), "readout"))
+        outputs.append(layer(resize(norm(h[2], p, "readout_norm"), image.shape[1:], stretch), "readout"))
     return np.array(outputs)
 
 
@@ -154,12 +157,13 @@ def test_the_cell_follows_appendix_a(size):
     np.testing.assert_allclose(cell(torch.tensor(drive), torch.tensor(state)), expected, atol=1e-10)
 
 
-@pytest.mark.parametrize("first_state", ["zeros", "drive"])
-def test_the_network_follows_table_s1_at_every_timestep(first_state):
-    network = build(GammaNetArchitecture(**TINY, first_state=first_state, nu=1), Preprocessing())
+@pytest.mark.parametrize(("first_state", "stretch"), [("zeros", True), ("drive", False)])
+def test_the_network_follows_table_s1_at_every_timestep(first_state, stretch):
+    plan = GammaNetArchitecture(**TINY, first_state=first_state, nu=1, stretch=stretch)
+    network = build(plan, Preprocessing())
     parameters = shaken(network, 0)
     image = np.random.default_rng(0).random((3, 37, 50))
-    expected = gammanet(image, parameters, 3, first_state)
+    expected = gammanet(image, parameters, 3, first_state, stretch)
     assert np.abs(np.diff(expected, axis=0)).max((1, 2, 3)).min() > 0.01
     np.testing.assert_allclose(network.timecourse(torch.tensor(image)[None])[:, 0], expected, atol=1e-8)
     np.testing.assert_allclose(network(torch.tensor(image)[None])[0], expected[-1], atol=1e-8)
@@ -212,6 +216,17 @@ def test_the_compiled_loops_of_float32_agree_with_torch_in_float64(lesion):
     assert (network.float()(images) - expected).abs().max() < 2e-3 * expected.std()
 
 
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # Raised inside torch.compile.
+def test_a_cell_compiles_once_and_whole():
+    graphs = []
+    cell, maps = FGRU(32, 3), torch.rand(1, 32, 8, 8)
+    expected = cell(maps, maps)
+    cell.compile(backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)
+    for _ in range(2):
+        torch.testing.assert_close(cell(maps, maps, cell.connections()), expected, atol=1e-4, rtol=0)
+    assert len(graphs) == 1
+
+
 def test_a_fused_gate_saturates_and_passes_on_nan():
     gate = torch.tensor([-math.inf, -1e30, -17, -3, 0, 0.1, 9, 1e30, math.nan]).view(1, 1, 1, -1)
     found = _attend(torch.ones_like(gate), gate)
@@ -244,6 +259,14 @@ def test_only_whole_image_norms_reach_beyond_the_kernels(norm, reaches):
     images = torch.rand(1, 3, 32, 400, dtype=torch.float64).repeat(2, 1, 1, 1)
     images[1, ..., 300:] = 0
     assert (network(images)[..., :20].diff(dim=0).abs().max() > 1e-9) == reaches
+
+
+@pytest.mark.parametrize(("stretch", "moves"), [(False, False), (True, True)])
+def test_one_more_column_does_not_move_the_rest_of_the_map(stretch, moves):
+    plan = GammaNetArchitecture(**TINY | {"timesteps": 1}, norm="pixel", nu=1, stretch=stretch)
+    network, image = build(plan, Preprocessing()), torch.rand(1, 3, 32, 401, dtype=torch.float64)
+    shaken(network, 0)
+    assert ((network(image)[..., :200] - network(image[..., :400])[..., :200]).abs().max() > 1e-9) == moves
 
 
 def test_a_fresh_cell_starts_as_the_paper_says():
