@@ -29,7 +29,7 @@ def main(
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Seed, in place of the recipe's.")] = None,
     compile_: Annotated[
-        bool, typer.Option("--compile", help="Faster for long runs. Needs a C++ compiler.")
+        bool, typer.Option("--compile", help="Use torch.compile. Needs a C++ compiler.")
     ] = False,
     compact: Annotated[
         bool, typer.Option("--compact", help="Save as float16, without a frozen VGG.")
@@ -74,7 +74,13 @@ def main(
     with job_map(scheduler) as run_jobs, progress_bars() as progress:
         if cross_validate:
             scores = folds.cross_validate(
-                settings, data, output.folder, device=device, map=run_jobs, progress=progress
+                settings,
+                data,
+                output.folder,
+                device=device,
+                compile=compile_,
+                map=run_jobs,
+                progress=progress,
             )
             save_cross_validation(scores, output)
         network = train(

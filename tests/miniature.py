@@ -8,7 +8,6 @@ import h5py
 import numpy as np
 import tifffile
 import timm
-import torch
 from PIL import Image
 
 from illusions.designs import PROTOCOLS, Paired
@@ -93,7 +92,6 @@ def shrink(monkeypatch, shipped):
     monkeypatch.setattr("networks.loading.WEIGHTS", shipped)
     monkeypatch.setattr("networks.training.recipe.RECIPES", shipped)
     monkeypatch.setattr(timm, "create_model", small_resnet)
-    monkeypatch.setattr(torch.nn.Module, "compile", lambda *_, **__: None)
 
 
 def write_users_files(folder):

@@ -51,8 +51,9 @@ def _faster(kernel: Tensor) -> Convolution | None:
 
 
 def _by_size(kernel: Tensor, by_tiles: Convolution, activity: Tensor) -> Tensor:
-    """On a small map, reading Winograd's larger kernel costs more than it saves."""
-    if activity[0, 0].numel() < kernel.shape[1] * (1 if torch.is_grad_enabled() else 0.25):
+    """On a small map, Winograd's larger kernel costs more than it saves. Its loops split a compiled graph."""
+    small = activity[0, 0].numel() < kernel.shape[1] * (1 if torch.is_grad_enabled() else 0.25)
+    if small or torch.compiler.is_compiling():
         return conv2d(activity, kernel, padding=kernel.shape[-1] // 2)
     return by_tiles(activity)
 

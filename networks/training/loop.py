@@ -63,8 +63,8 @@ def train(
     The same call continues from it. Batches depend only on the seed and the step, so with a budget of
     steps an interrupted run ends with the same weights. The log is in the network's `provenance`.
 
-    `start` gives the first weights, and is not changed. `compile` makes steps on crops faster, after a few
-    minutes with a C++ compiler.
+    `start` gives the first weights, and is not changed. `compile` puts steps on crops through torch.compile,
+    which takes a few minutes and a C++ compiler.
     """
     run = Run(recipe, task, pick_device(device), compile)
     if start is not None:

@@ -4,7 +4,6 @@ The notation is that of Lavin & Gray 2016. Both have tiles of 6×6 inputs.
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -38,7 +37,9 @@ def winograd(kernel: Tensor, padding: int) -> Callable[[Tensor], Tensor]:
     outputs, inputs, size, _ = kernel.shape
     g = SCALES[:, None] * _powers(size)
     weights = torch.from_numpy(np.kron(g, g)) @ kernel.permute(2, 3, 1, 0).reshape(size**2, -1)
-    return partial(_Winograd.apply, weights.view(SIDE**2, inputs, outputs), size, padding)
+    weights = weights.view(SIDE**2, inputs, outputs)
+    # A partial of `apply` would be a new function to torch.compile each time.
+    return lambda activity: _Winograd.apply(weights, size, padding, activity)
 
 
 def _powers(count: int) -> np.ndarray:

@@ -27,6 +27,7 @@ def cross_validate(
     folder: Path | str,
     *,
     device: str | None = None,
+    compile: bool = False,
     map: Callable = map,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
@@ -34,9 +35,8 @@ def cross_validate(
     if not isinstance(recipe.task, SynapseSettings):
         raise ValueError("Only synapses are cross-validated. Other tasks have a test set.")
     folds, blocks = [], recipe.task.blocks
-    for fold in map(
-        partial(_fold, recipe, Path(data).absolute(), Path(folder).absolute(), device), range(blocks)
-    ):
+    job = partial(_fold, recipe, Path(data).absolute(), Path(folder).absolute(), device, compile)
+    for fold in map(job, range(blocks)):
         folds.append(fold)
         if progress:
             progress("Folds", len(folds), blocks)
@@ -59,10 +59,12 @@ def pool(folds: Sequence[Fold]) -> dict[str, Any]:
     }
 
 
-def _fold(recipe: Recipe, data: Path | str, folder: Path, device: str | None, block: int) -> Fold:
+def _fold(
+    recipe: Recipe, data: Path | str, folder: Path, device: str | None, compile: bool, block: int
+) -> Fold:
     recipe = recipe.changed(task={"test_block": block})
     task = SynapseTask(data, recipe.task)  # type: ignore[arg-type]
-    network = train(recipe, task, folder, device=device)
+    network = train(recipe, task, folder, device=device, compile=compile)
     path = folder / f"fold-{block}-{task.digest[:8]}{digest(network.state_dict())[:8]}.json"
     if not path.exists():
         scorer = task.testing.scorer(predictor(network.to(pick_device(device))))
