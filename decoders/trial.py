@@ -16,6 +16,10 @@ DEFAULT_SIZE, SIZE_RANGE = 224, (8, 2048)
 Features = dict[str, np.ndarray]
 
 
+class NotFiniteError(ValueError):
+    pass
+
+
 class Trial:
     """Made while `taps` are attached. It raises ValueError for a model or layer that cannot be read."""
 
@@ -48,7 +52,7 @@ class Trial:
             )
             features[layer] = torch.stack(alike, dim=1).cpu().numpy()
             if not np.isfinite(features[layer]).all():
-                raise ValueError(f"The layer '{layer}' of {self._taps.name} gives NaN or infinity.")
+                raise NotFiniteError(f"The layer '{layer}' of {self._taps.name} gives NaN or infinity.")
         return features
 
     def takes_batches(self) -> bool:

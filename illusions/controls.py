@@ -10,6 +10,7 @@ import xarray as xr
 from torch import nn
 
 from illusions.observer import Observer, aligned, relative_change
+from illusions.verdicts import has_effect
 from networks.architectures import build
 from networks.loading import load_model
 from networks.models.network import Network
@@ -55,7 +56,5 @@ def surround_reach(observer: Observer, layer: str) -> xr.DataArray:
 
 def share_remaining(main: xr.Dataset, held: xr.Dataset) -> float:
     """The share of the near window's bias that is left with statistics held. NaN if there was none."""
-    before, after = (each.sel(window="near") for each in (main, held))
-    if main["verdict"] in ("undecodable", "out of reach") or before["window_sign"] in ("zero", "unknown"):
-        return np.nan
-    return float(after["window_bias"] / before["window_bias"])
+    before, after = (each["window_bias"].sel(window="near") for each in (main, held))
+    return float(after / before) if has_effect(main) else np.nan

@@ -13,7 +13,7 @@ from torch import nn
 
 from decoders.probe import Probe, default_layer
 from decoders.readouts import check_readout
-from decoders.trial import list_layers
+from decoders.trial import NotFiniteError, list_layers
 from illusions.controls import share_remaining, surround_reach, untrained
 from illusions.curves import FORMAT, HELD, SHUFFLED, UNTRAINED, as_family, beside_people
 from illusions.designs import PROTOCOLS, Paired
@@ -150,7 +150,7 @@ def _measure(
         try:
             families["control"][HELD] = observer.curve(layer, held=True)
             extras["share_remaining"] = share_remaining(main, families["control"][HELD])
-        except ValueError as error:  # A recurrent network may depend on its norms to stay finite.
+        except NotFiniteError as error:  # A recurrent network may depend on its norms to stay finite.
             notes.append(f"There is no curve with whole-image statistics held. {error}")
     if baseline:
         families["control"][UNTRAINED] = replace(observer, probe=baseline).curve(layer)

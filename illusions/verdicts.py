@@ -1,6 +1,7 @@
 """From the bias in two windows of Δ, fixed in advance, to a verdict."""
 
 import numpy as np
+import xarray as xr
 
 from illusions.estimates import Estimate
 
@@ -9,6 +10,7 @@ NEGLIGIBLE = 0.25  # Degrees of bias.
 UNDECODABLE = 10.0  # Degrees of held-out error.
 ALPHA = 0.05
 WINDOW_LEVEL = 1 - ALPHA / len(WINDOWS)  # Bonferroni.
+SIGNED = ["positive", "negative"]
 
 
 def window_weights(deltas: np.ndarray) -> np.ndarray:
@@ -49,6 +51,15 @@ def judge(
     if "positive" in signs:
         return "repulsion", note
     return "attraction" if "negative" in signs else "inconclusive", note
+
+
+def is_measurable(curve: xr.Dataset) -> bool:
+    return curve["verdict"].item() not in ("undecodable", "out of reach")
+
+
+def has_effect(curve: xr.Dataset) -> bool:
+    """Whether the near window has a significant bias."""
+    return is_measurable(curve) and curve["window_sign"].sel(window="near").item() in SIGNED
 
 
 def _unknown(window: str, mean: float, error: float, unit: str) -> str:

@@ -8,19 +8,11 @@ import xarray as xr
 from illusions.correction.arms import ARMS, CONTROL, CORRECTED
 from illusions.correction.edges import MEASURES
 from illusions.estimates import t_test
+from illusions.verdicts import SIGNED, is_measurable
 
 REMOVED, WORSENING = 0.75, 1.0  # The least share of the bias to remove, and the most degrees of error to add.
-SIGNED = ["positive", "negative"]
 NOTHING, FAILED, HIDDEN, GONE = "nothing to correct", "check failed", "hidden, not removed", "removed"
 UNMEASURABLE = "not measurable"
-
-
-def is_measurable(before: xr.Dataset) -> bool:
-    return before["verdict"].item() not in ("undecodable", "out of reach")
-
-
-def has_effect(before: xr.Dataset) -> bool:
-    return is_measurable(before) and before["window_sign"].sel(window="near").item() in SIGNED
 
 
 def before_of(result: xr.Dataset) -> xr.Dataset:

@@ -13,13 +13,13 @@ from decoders.fingerprint import weights_hash
 from decoders.probe import Probe
 from decoders.readouts import Decoder
 from illusions.correction.arms import ARMS, Arm, FineTuning, weight_change
-from illusions.correction.conclusions import has_effect
 from illusions.correction.edges import MEASURES, edge_preference
 from illusions.curves import FORMAT, stack
 from illusions.designs import Paired
 from illusions.observer import Observer
 from illusions.performance import Performance
 from illusions.runs import labelled, run_all
+from illusions.verdicts import has_effect
 from networks.checkpoints import save_checkpoint
 from networks.devices import pick_device
 from networks.loading import load_model
