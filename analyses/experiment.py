@@ -69,8 +69,8 @@ def main(
 
     if model and simulate is not None:
         raise ValueError("Give --model or --simulate, not both.")
-    if (layer or device) and not model:
-        raise ValueError("--layer and --device are for a network. Name one with --model.")
+    if layer and not model:
+        raise ValueError("--layer is for a network. Name one with --model.")
     design = Design(method, _numbers(deltas), trials, limit, levels, step, seed=seed)
     name = (MODEL if model else "" if simulate is None else SIMULATED) + observer
     folder = out or Path("results", "experiment", re.sub(r"[^\w-]", "_", name))
