@@ -5,11 +5,12 @@ from typing import Literal
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, max_pool2d, pad, relu
+from torch.nn.functional import conv2d, max_pool2d, pad
 
+from networks.models.convolution import Convolution
 from networks.models.cpu.winograd import suits_winograd, winograd
 from networks.models.network import Network, Preprocessing
-from networks.models.vgg import Width
+from networks.models.vgg import Prepared, Width
 from networks.settings import Settings
 
 BEFORE, AFTER = 33, 34  # A labelled pixel's neighbours along each axis of its patch.
@@ -24,17 +25,28 @@ class VesicleArchitecture(Settings):
 
 
 class Dilatable(nn.Conv2d):
-    def forward(self, activity: Tensor, dilation: int = 1) -> Tensor:
+    def prepared(self) -> Convolution | None:
+        return winograd(self.weight, 0) if suits_winograd(self.weight) else None
+
+    def forward(self, activity: Tensor, dilation: int = 1, faster: Convolution | None = None) -> Tensor:
         height, width = (side - 4 * dilation for side in activity.shape[2:])
-        if min(height, width) <= dilation or not suits_winograd(self.weight):
+        if min(height, width) <= dilation or not (faster := faster or self.prepared()):
             return conv2d(activity, self.weight, self.bias, dilation=dilation)
         # A dilated convolution is a plain one on each of the interleaved grids.
         padded = pad(activity, (0, -width % dilation, 0, -height % dilation)).movedim(1, -1)
         grids = padded.unflatten(2, (-1, dilation)).unflatten(1, (-1, dilation)).permute(0, 2, 4, 1, 3, 5)
-        done = winograd(self.weight, 0)(grids.flatten(0, 2).movedim(-1, 1))
+        done = faster(grids.flatten(0, 2).movedim(-1, 1))
         done = done.add_(self.bias[:, None, None]).movedim(1, -1)  # type: ignore[index]
         joined = done.unflatten(0, grids.shape[:3]).permute(0, 3, 1, 4, 2, 5).flatten(3, 4).flatten(1, 2)
         return joined[:, :height, :width].movedim(-1, 1)
+
+
+def _pool(activity: Tensor, step: int, dilation: int) -> Tensor:
+    """The maximum of 2×2 units. max_pool2d also finds their indices, which only a gradient needs."""
+    if activity.requires_grad:
+        return max_pool2d(activity, 2, stride=step, dilation=dilation)
+    rows = torch.maximum(activity[:, :, :-dilation:step], activity[:, :, dilation::step])
+    return torch.maximum(rows[..., :-dilation:step], rows[..., dilation::step])
 
 
 class Vesicle(Network):
@@ -58,16 +70,23 @@ class Vesicle(Network):
     def supervised(self, images: Tensor) -> list[tuple[float, Tensor]]:
         return [(1.0, self.classify(images))]
 
-    def classify(self, images: Tensor, stride: int = PATCH_STRIDE) -> Tensor:
+    def prepared(self) -> Prepared:
+        """For a caller to pass to `classify` at each of several uses, while the weights stay as they are."""
+        return {name: getattr(self, name).prepared() for name in self.stage_layers}
+
+    def classify(
+        self, images: Tensor, stride: int = PATCH_STRIDE, prepared: Prepared | None = None
+    ) -> Tensor:
         """The logit of every 68×68 patch whose corner is on a grid of `stride`: 1, 2, 4 or 8.
 
         At 8 this is the patch form. Each pool that gives up its stride dilates all that follows it.
         """
-        activity, dilation = self.preprocessing(images), 1
-        for conv, reached in ((self.conv1, 2), (self.conv2, 4), (self.conv3, 8)):
-            activity = conv(activity, dilation).contiguous(memory_format=torch.channels_last)
+        activity, dilation, prepared = self.preprocessing(images), 1, prepared or {}
+        for name, reached in (("conv1", 2), ("conv2", 4), ("conv3", 8)):
+            activity = getattr(self, name)(activity, dilation, prepared.get(name))
             step = 2 if reached <= stride else 1
-            activity = relu(max_pool2d(activity, 2, stride=step, dilation=dilation))
+            activity = _pool(activity.contiguous(memory_format=torch.channels_last), step, dilation).relu_()
             dilation *= 2 // step
-        background, synapse = self.classes(relu(self.hidden(activity, dilation))).split(1, dim=1)
+        hidden = self.hidden(activity, dilation, prepared.get("hidden")).relu_()
+        background, synapse = self.classes(hidden).split(1, dim=1)
         return synapse - background
