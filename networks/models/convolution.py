@@ -76,16 +76,22 @@ def _fourier(kernel: Tensor) -> Convolution:
     up = (down * twice[:, None]).T[:step] / side**2
     across = _as_real(full).permute(2, 0, 1, 3).flatten(2).flatten(0, 1)
     back = across.T.unflatten(0, (2, side))[:, :step].flatten(0, 1)
-    spectrum = torch.einsum("uy,vx,oiyx->uvoi", full[:half, :size], full[:, :size], kernel.to(full.dtype))
-    weights = (
-        _as_real(spectrum.conj()).permute(2, 3, 1, 5, 0, 4).reshape(half * side, 2 * inputs, 2 * outputs)
-    )
+    signs = kernel.new_tensor([[1], [-1]])
+
+    def transform(tiles: Tensor) -> Tensor:
+        """Frequencies × real and imaginary × the rest. Tiles under `side` are taken as padded with zeros."""
+        known = len(tiles)
+        rows = (down[:, :known] @ tiles.reshape(known, -1)).view(half, 2 * known, -1)
+        return (across.view(-1, 2, side)[..., :known].flatten(1) @ rows).view(half * side, 2, -1)
+
+    real, imaginary = transform(kernel.permute(2, 3, 1, 0)).unflatten(2, (inputs, outputs)).unbind(1)
 
     def on_tiles(tiles: Tensor) -> Tensor:
-        spectra = across @ (down @ tiles.reshape(side, -1)).view(half, 2 * side, -1)
-        spectra = spectra.view(half * side, 2, -1, inputs).transpose(1, 2).flatten(2)
-        products = (spectra @ weights).unflatten(2, (2, outputs)).transpose(1, 2).reshape(half, 2 * side, -1)
-        return up @ (back @ products).view(2 * half, -1)
+        spectra = transform(tiles)
+        turned = spectra.flip(1).mul_(signs)  # Times −i.
+        spectra, turned = (each.view(half * side, -1, inputs) for each in (spectra, turned))
+        products = (spectra @ real).baddbmm_(turned, imaginary)  # With the kernel's conjugate.
+        return up @ (back @ products.view(half, 2 * side, -1)).view(2 * half, -1)
 
     return partial(_tiled, on_tiles, side, size)
 
