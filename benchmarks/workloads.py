@@ -29,14 +29,14 @@ def network_pass(name: str, shape: tuple[int, int], device: str, training: bool,
 
     from benchmarks.plain import plain_gammanet
     from networks.architectures import build
-    from networks.devices import has_bfloat16
+    from networks.devices import trains_in_bfloat16
     from networks.training.recipe import load_recipe
 
     recipe = load_recipe(name)
     network = build(recipe.architecture, recipe.preprocessing).to(device)
     images = torch.rand(1, 3, *shape, device=device)
     forward = partial(plain_gammanet, network.to(memory_format=torch.contiguous_format)) if plain else network
-    mixed = training and not plain and has_bfloat16(images.device)
+    mixed = training and not plain and trains_in_bfloat16(images.device)
 
     def work() -> float:
         with torch.set_grad_enabled(training), torch.autocast(images.device.type, torch.bfloat16, mixed):
@@ -100,10 +100,12 @@ def whole_curve(device: str, paper: bool = False) -> Work:
     """Of the paper's protocol, only the passes through the network are counted."""
     from decoders.probe import Probe
     from illusions.designs import Paired, Paper
+    from illusions.human import published_curve
     from illusions.observer import Observer
     from networks.loading import load_model
 
     probe = Probe(load_model("gammanet-mini"), device=device)
+    published_curve()  # The first dataset has xarray import more, which belongs to start-up.
     if not paper:
         return partial(Observer(probe, Paired()).curve, probe.layers[0])
     part = Paper(gratings=320)

@@ -14,8 +14,6 @@ def pick_device(name: str | torch.device | None = None) -> torch.device:
         raise ValueError(f"The device '{name}' cannot be used here; 'cpu' can. ({cause})") from error
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether bfloat16 is done in hardware. Emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+def trains_in_bfloat16(device: torch.device) -> bool:
+    """By default, only a GPU that has it in hardware. A CPU's fastest algorithms need float32."""
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, fold, pad
+from torch.nn.functional import conv2d, fold, linear, pad
 
 from networks.models.cpu.winograd import suits_winograd, winograd
 
@@ -23,14 +23,13 @@ class Conv(nn.Conv2d):
 
     def prepared(self) -> Convolution | None:
         """For a caller to pass in at each of several uses, while the weights stay as they are."""
-        return _faster(self.weight) if self.dilation == (1, 1) else None
+        return _faster(self.weight, self.bias) if self.dilation == (1, 1) else None
 
     def forward(self, activity: Tensor, faster: Convolution | None = None) -> Tensor:
-        if faster is None and (self.out_channels == 1 or activity[0, 0].numel() >= SMALL_MAP):
+        cheap = self.kernel_size[0] == 1 or self.out_channels == 1  # To prepare.
+        if faster is None and (cheap or activity.numel() >= SMALL_MAP * self.in_channels):
             faster = self.prepared()
-        if faster is None:
-            return super().forward(activity)
-        return faster(activity) if self.bias is None else faster(activity).add_(self.bias[:, None, None])
+        return (faster or super().forward)(activity)
 
 
 def convolution(kernel: Tensor) -> Convolution:
@@ -38,24 +37,21 @@ def convolution(kernel: Tensor) -> Convolution:
     return _faster(kernel) or partial(conv2d, weight=kernel, padding=kernel.shape[-1] // 2)
 
 
-def _faster(kernel: Tensor) -> Convolution | None:
+def _faster(kernel: Tensor, bias: Tensor | None = None) -> Convolution | None:
     outputs, _, size, _ = kernel.shape
     # A GPU and bfloat16 have hardware for the direct sum, and too few bits for the others.
-    if size == 1 or not kernel.is_cpu or torch.is_autocast_enabled("cpu"):
+    if not kernel.is_cpu or torch.is_autocast_enabled("cpu"):
         return None
-    if outputs == 1:
-        return partial(_scattered, kernel)
+    if size == 1:
+        return partial(_pointwise, kernel.flatten(1), bias)
     if suits_winograd(kernel):
-        return partial(_by_size, kernel, winograd(kernel, size // 2))
-    return _fourier(kernel) if 7 <= size <= 21 else None
+        return winograd(kernel, size // 2, bias)
+    apply = partial(_scattered, kernel) if outputs == 1 else _fourier(kernel) if 7 <= size <= 21 else None
+    return apply if apply is None or bias is None else lambda maps: apply(maps).add_(bias[:, None, None])
 
 
-def _by_size(kernel: Tensor, by_tiles: Convolution, activity: Tensor) -> Tensor:
-    """On a small map, Winograd's larger kernel costs more than it saves. Its loops split a compiled graph."""
-    small = activity[0, 0].numel() < kernel.shape[1] * (1 if torch.is_grad_enabled() else 0.25)
-    if small or torch.compiler.is_compiling():
-        return conv2d(activity, kernel, padding=kernel.shape[-1] // 2)
-    return by_tiles(activity)
+def _pointwise(weight: Tensor, bias: Tensor | None, activity: Tensor) -> Tensor:
+    return linear(activity.permute(0, 2, 3, 1), weight, bias).permute(0, 3, 1, 2)
 
 
 def _scattered(kernel: Tensor, activity: Tensor) -> Tensor:

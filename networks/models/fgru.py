@@ -9,7 +9,7 @@ from torch import Tensor, nn, threshold_
 
 from networks.models.convolution import Conv, Convolution, convolution
 from networks.models.cpu.elementwise import elementwise
-from networks.models.norms import NORMS
+from networks.models.norms import NORMS, lazily
 from networks.settings import Settings
 
 Connections = tuple[Convolution, Convolution]
@@ -44,7 +44,7 @@ def unpack(pairs: Tensor) -> Tensor:
     channel = torch.arange(math.isqrt(2 * len(pairs)), device=pairs.device)
     high, low = torch.maximum(channel[:, None], channel), torch.minimum(channel[:, None], channel)
     kernel = pairs.index_select(0, (high * (high + 1) // 2 + low).flatten())
-    return kernel.unflatten(0, high.shape).contiguous(memory_format=torch.channels_last)
+    return kernel.unflatten(0, high.shape)
 
 
 class FGRU(nn.Module):
@@ -80,11 +80,11 @@ class FGRU(nn.Module):
     def forward(self, drive: Tensor, state: Tensor, connections: Connections | None = None) -> Tensor:
         """Advance one timestep."""
         w_s, w_f = connections or self.connections()
-        gate = self.norm_gs(self.u_a(state) * self.u_m(state))
-        suppression = self.norm_cs(w_s(_attend(state, gate)))
+        gate = lazily(self.norm_gs, self.u_a(state) * self.u_m(state))
+        suppression = lazily(self.norm_cs, w_s(_attend(state, gate)))
         suppressed = _suppress(drive, state, suppression, self.alpha, self.mu, self.floor)
-        update = self.norm_gf(self.u_f(suppressed))
-        facilitation = self.norm_cf(w_f(suppressed))
+        update = lazily(self.norm_gf, self.u_f(suppressed))
+        facilitation = lazily(self.norm_cf, w_f(suppressed))
         return _facilitate(suppressed, facilitation, state, update, self.nu, self.omega, self.floor)
 
 

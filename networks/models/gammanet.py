@@ -30,7 +30,7 @@ CELLS = (FGRU, TopDown)
 PREPARED = (*CELLS, VGGPathway)  # Their kernels are prepared once a pass.
 # Units in the lowest state, times timesteps. Past it, training would keep over 8 GB of activity, and instead
 # computes each timestep again for its gradients.
-RECOMPUTE = 12_000_000
+RECOMPUTE = 24_000_000
 SMALLEST = 17  # Pixels a side. Instance norm needs more than one unit in the last stage.
 
 States = dict[int, Tensor]

@@ -41,7 +41,7 @@ class Network(nn.Module):
     """Maps RGB in [0, 1], N×3×H×W, to logits, N×1×H×W."""
 
     stateless = True
-    cpu_batch = 8
+    cpu_batch = 16
     default_layer: str  # Where experiments read it, unless told otherwise.
 
     def __init__(self, architecture: Settings, preprocessing: Preprocessing) -> None:

@@ -2,9 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import batch_norm
+from torch.nn.modules.module import _has_any_global_hook
 
-SMALL_MAP = 1024  # Pixels, under which torch's group norm for channels last is far slower on a CPU.
+from networks.models.cpu.elementwise import evaluated
+from networks.models.cpu.loops import applies
+from networks.models.cpu.norm import Normed, normed
 
 
 class InstanceNorm(nn.GroupNorm):
@@ -15,13 +17,22 @@ class InstanceNorm(nn.GroupNorm):
         nn.init.constant_(self.weight, scale)
 
     def forward(self, activity: Tensor) -> Tensor:
-        if activity.is_cpu and activity.requires_grad:
-            # The batch norm of one image is the same thing, and its gradient is six times faster on a CPU.
-            each = [batch_norm(one, None, None, self.weight, self.bias, True) for one in activity.split(1)]
-            return torch.cat(each) if len(each) > 1 else each[0]
-        if activity.is_cpu and activity.shape[2] * activity.shape[3] < SMALL_MAP:
-            return super().forward(activity.contiguous()).movedim(1, -1).contiguous().movedim(-1, 1)
-        return super().forward(activity)
+        return evaluated(norm) if (norm := self.deferred(activity)) else super().forward(activity)
+
+    def deferred(self, activity: Tensor) -> Normed | None:
+        """What intercepts torch's functions, as holding statistics does, must see torch's own norm."""
+        weight, bias = self.weight, self.bias
+        if not applies(activity, weight, bias) or torch.overrides.has_torch_function((activity,)):
+            return None
+        return normed(activity, weight, bias, self.eps) if activity.shape[1:-2] == weight.shape else None
+
+
+def lazily(norm: nn.Module, activity: Tensor) -> Tensor | Normed:
+    """`norm(activity)` for an `elementwise` equation, which applies it in passing unless a hook watches."""
+    hooks = norm._forward_hooks, norm._forward_pre_hooks, norm._backward_hooks, norm._backward_pre_hooks
+    if type(norm) is not InstanceNorm or any(hooks) or _has_any_global_hook():
+        return norm(activity)
+    return norm.deferred(activity) or norm(activity)
 
 
 class PixelNorm(nn.LayerNorm):

@@ -26,7 +26,7 @@ class VesicleArchitecture(Settings):
 
 class Dilatable(nn.Conv2d):
     def prepared(self) -> Convolution | None:
-        return winograd(self.weight, 0) if suits_winograd(self.weight) else None
+        return winograd(self.weight, 0, self.bias) if suits_winograd(self.weight) else None
 
     def forward(self, activity: Tensor, dilation: int = 1, faster: Convolution | None = None) -> Tensor:
         height, width = (side - 4 * dilation for side in activity.shape[2:])
@@ -35,8 +35,7 @@ class Dilatable(nn.Conv2d):
         # A dilated convolution is a plain one on each of the interleaved grids.
         padded = pad(activity, (0, -width % dilation, 0, -height % dilation)).movedim(1, -1)
         grids = padded.unflatten(2, (-1, dilation)).unflatten(1, (-1, dilation)).permute(0, 2, 4, 1, 3, 5)
-        done = faster(grids.flatten(0, 2).movedim(-1, 1))
-        done = done.add_(self.bias[:, None, None]).movedim(1, -1)  # type: ignore[index]
+        done = faster(grids.flatten(0, 2).movedim(-1, 1)).movedim(1, -1)
         joined = done.unflatten(0, grids.shape[:3]).permute(0, 3, 1, 4, 2, 5).flatten(3, 4).flatten(1, 2)
         return joined[:, :height, :width].movedim(-1, 1)
 

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from networks.architectures import build
 from networks.atomic import atomic
 from networks.checkpoints import digest
-from networks.devices import has_bfloat16, pick_device
+from networks.devices import pick_device, trains_in_bfloat16
 from networks.models.gammanet import GammaNet
 from networks.models.network import Network
 from networks.models.vgg import imagenet_backbone
@@ -122,7 +122,7 @@ class Run:
         if compile:
             self.network.compile(dynamic=False)
         self.optimisers = make_optimisers(self.network, recipe.optimiser)
-        self.mixed = has_bfloat16(device) if recipe.mixed_precision is None else recipe.mixed_precision
+        self.mixed = trains_in_bfloat16(device) if recipe.mixed_precision is None else recipe.mixed_precision
         self.history = History()
 
     @property

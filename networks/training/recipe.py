@@ -59,7 +59,7 @@ class Recipe(Settings):
     validations: PositiveInt = 10  # Spread evenly over the budget.
     patience: PositiveInt | None = None  # Stop after this many validations with no new best.
     keep: Literal["best", "last"] = "best"  # Which validation's weights.
-    mixed_precision: bool | None = None  # None uses bfloat16 where the hardware has it.
+    mixed_precision: bool | None = None  # None uses bfloat16 on a GPU that has it.
     seed: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")

@@ -9,7 +9,7 @@ from scipy.ndimage import correlate, map_coordinates
 
 from benchmarks.plain import plain_gammanet
 from networks.architectures import build
-from networks.models.fgru import FGRU, CellSettings, _attend, unpack
+from networks.models.fgru import FGRU, CellSettings, unpack
 from networks.models.gammanet import GammaNet, GammaNetArchitecture
 from networks.models.network import Preprocessing
 
@@ -207,15 +207,6 @@ def test_recomputing_timesteps_gives_the_same_gradients(pathway, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("lesion", [{}, {"rectified": False}, {"additive": False}, {"multiplicative": False}])
-def test_the_compiled_loops_of_float32_agree_with_torch_in_float64(lesion):
-    plan = GammaNetArchitecture(**TINY | {"widths": (3, 32, 33, 40, 4)}, nu=1, **lesion)
-    network, images = build(plan, Preprocessing()), torch.rand(2, 3, 67, 50, generator=torch.manual_seed(0))
-    shaken(network, 0)
-    expected = network(images.double())
-    assert (network.float()(images) - expected).abs().max() < 2e-3 * expected.std()
-
-
 @pytest.mark.filterwarnings("ignore:The .grad attribute")  # Raised inside torch.compile.
 def test_a_cell_compiles_once_and_whole():
     graphs = []
@@ -225,12 +216,6 @@ def test_a_cell_compiles_once_and_whole():
     for _ in range(2):
         torch.testing.assert_close(cell(maps, maps, cell.connections()), expected, atol=1e-4, rtol=0)
     assert len(graphs) == 1
-
-
-def test_a_fused_gate_saturates_and_passes_on_nan():
-    gate = torch.tensor([-math.inf, -1e30, -17, -3, 0, 0.1, 9, 1e30, math.nan]).view(1, 1, 1, -1)
-    found = _attend(torch.ones_like(gate), gate)
-    torch.testing.assert_close(found, gate.sigmoid(), atol=3e-7, rtol=0, equal_nan=True)
 
 
 def test_gradients_reach_back_only_as_many_timesteps_as_asked():

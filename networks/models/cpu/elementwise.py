@@ -1,77 +1,117 @@
-"""Running an equation in one pass over memory, where torch would make one for each operation."""
+"""Running an equation, or its gradients, in one pass over memory. Torch makes one for each operation."""
 
-from collections.abc import Callable
-from functools import cache, wraps
+from collections.abc import Callable, Sequence
+from functools import wraps
+from itertools import islice
 from typing import Any
 
-import numpy as np
 import torch
-from numba import vectorize
-from numba.extending import overload
+from numba.extending import register_jitable
 from torch import Tensor
 
-from networks.models.cpu.arrays import applies, channels_last, constants, empty_maps
-
-# tanh(x) as x·P(x²)/Q(x²), to 3e-7 within ±TANH_RANGE, with the coefficients of the Eigen library.
-TANH_RANGE = np.float32(7.90531)
-P = constants(
-    [-2.7607685e-16, 2.0001879e-13, -8.6046715e-11, 5.1222971e-8, 1.4857224e-5, 6.3726193e-4, 4.8935246e-3]
-)
-Q = constants([1.1982584e-6, 1.1853471e-4, 2.2684346e-3, 4.8935252e-3])
-HALF = np.float32(0.5)
-INLINED: Any = {"error_model": "numpy", "forceinline": True, "fastmath": {"contract"}}
+from networks.models.cpu.blocks import layout_of, length, starts
+from networks.models.cpu.calculus import for_slopes, slopes
+from networks.models.cpu.loops import INLINED, Loop, applies, channels_last, parts_of
+from networks.models.cpu.norm import Normed, norm_gradients
+from networks.models.cpu.operands import prepare, read, write
 
 
 def elementwise(equation: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """For an equation of N×C×H×W maps, C×1×1 gains and numbers. Its first argument is a map.
+    """For an equation of N×C×H×W maps, which may be `Normed`, C×1×1 gains and floats. A map comes first.
 
     It may use arithmetic, `torch.sigmoid` and `torch.threshold_`.
     """
-
-    @cache
-    def compiled(arity: int) -> np.ufunc:
-        signature = f"float32({'float32, ' * arity})"
-        return vectorize([signature], cache=True, fastmath={"contract"})(equation)
+    loops = _loops(register_jitable(**INLINED)(equation), for_slopes(equation))
 
     @wraps(equation)
     def run(*arguments: Any) -> Tensor:
-        tensors = [each for each in arguments if isinstance(each, Tensor)]
-        needs_gradient = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
-        if needs_gradient or not applies(*tensors):
-            return equation(*arguments)
-        result = empty_maps(*arguments[0].shape)
-        # Whole rows of pixels make loops long enough for vector instructions.
-        out, *rows = (_rows(each, result.shape) for each in (result, *arguments))
-        with np.errstate(all="ignore"):
-            compiled(len(rows))(*rows, out=out)
-        return result
+        tensors = [a.maps if type(a) is Normed else a for a in arguments if type(a) is not float]
+        shape = tensors[0].shape
+        if not (
+            applies(*tensors) and len(shape) == 4 and {t.shape for t in tensors} <= {shape, (shape[1], 1, 1)}
+        ):
+            return equation(*(evaluated(each) if type(each) is Normed else each for each in arguments))
+        if not torch.is_grad_enabled():
+            return _evaluate(loops[0], arguments, tensors[0])
+        fields = (field for each in arguments for field in (each if type(each) is Normed else [each]))
+        return _Fused.apply(loops, [type(each) is Normed for each in arguments], *fields)
 
     return run
 
 
-def _rows(value: Tensor | float, shape: torch.Size) -> np.ndarray:
-    _, channels, _, width = shape
-    if not isinstance(value, Tensor):
-        return np.full(width * channels, value, np.float32)
-    if value.ndim == 3:
-        return value.detach().numpy().reshape(1, -1).repeat(width, 0).ravel()
-    return channels_last(value).reshape(-1, width * channels)
+def _loops(equation: Callable, stepped: Callable) -> tuple[Loop, Loop]:
+    def forward(first: int, last: int, job: Any) -> None:
+        parts, layout, operands, result = job[0]
+        for image in range(layout[0]):
+            prepared = prepare(operands, layout, image)
+            for start in starts(first, last, parts, layout, image):
+                for i in range(length(start, layout, image)):
+                    result[start + i] = equation(*read(prepared, start + i, i))
+
+    def backward(first: int, last: int, job: Any) -> None:
+        parts, layout, operands, above, targets = job[0]
+        for image in range(layout[0]):
+            prepared = prepare(operands, layout, image)
+            for start in starts(first, last, parts, layout, image):
+                for i in range(length(start, layout, image)):
+                    found = slopes(stepped, (), read(prepared, start + i, i))
+                    write(targets, found, above[start + i], start + i, first * layout[3] + i)
+
+    return Loop(forward, f"_{equation.__name__}"), Loop(backward, f"_{equation.__name__}")
 
 
-@overload(torch.threshold_, jit_options=INLINED)
-def _threshold(x, threshold, value):  # type: ignore[no-untyped-def]
-    return lambda x, threshold, value: value if x <= threshold else x
+@elementwise
+def evaluated(maps: Tensor) -> Tensor:
+    """What a `Normed` stands for."""
+    return maps
 
 
-@overload(torch.sigmoid, jit_options=INLINED)
-def _sigmoid(x: Any) -> Any:
-    """By a ratio of polynomials, since exp has no vector instruction."""
+def _evaluate(loop: Loop, arguments: Sequence[Any], like: Tensor) -> Tensor:
+    result = torch.empty_like(like, memory_format=torch.channels_last)
+    loop(parts_of(result), layout_of(result.shape), tuple(map(_operand, arguments)), result)
+    return result
 
-    def sigmoid(x: Any) -> Any:
-        x = HALF * x
-        x = -TANH_RANGE if x < -TANH_RANGE else TANH_RANGE if x > TANH_RANGE else x
-        s = x * x
-        p = (((((P[0] * s + P[1]) * s + P[2]) * s + P[3]) * s + P[4]) * s + P[5]) * s + P[6]
-        return HALF + HALF * x * p / (((Q[0] * s + Q[1]) * s + Q[2]) * s + Q[3])
 
-    return sigmoid
+def _operand(argument: Any) -> Any:
+    if type(argument) in (float, Normed):
+        return argument
+    return channels_last(argument) if argument.ndim == 4 else (argument.contiguous(),)
+
+
+class _Fused(torch.autograd.Function):
+    """Autograd sees only bare tensors, so each `Normed` comes as its fields."""
+
+    @staticmethod
+    def forward(context: Any, loops: tuple[Loop, Loop], normed: list[bool], *fields: Any) -> Tensor:
+        context.save_for_backward(*(None if type(each) is float else each for each in fields))
+        context.rest = loops[1], normed, [each if type(each) is float else None for each in fields]
+        return _evaluate(loops[0], _regrouped(fields, normed), fields[0])
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, above: Tensor) -> tuple[Tensor | None, ...]:
+        (loop, normed, numbers), above = context.rest, channels_last(above)
+        fields = [t if n is None else n for t, n in zip(context.saved_tensors, numbers, strict=True)]
+        operands, parts = tuple(map(_operand, _regrouped(fields, normed))), parts_of(above)
+        targets = tuple(_target(each, above, parts) for each in operands)
+        loop(parts, layout_of(above.shape), operands, above, targets)
+        return None, None, *(each for found in map(_gradients, operands, targets) for each in found)
+
+
+def _regrouped(fields: Sequence[Any], normed: Sequence[bool]) -> list[Any]:
+    left = iter(fields)
+    return [Normed(*islice(left, len(Normed._fields))) if each else next(left) for each in normed]
+
+
+def _target(operand: Any, above: Tensor, parts: int) -> Any:
+    """Where the loop writes an operand's gradient. For a gain, each part adds to a row of its own."""
+    if type(operand) is tuple:
+        _, channels, _, block = layout_of(above.shape)
+        return (above.new_zeros(parts * block // channels, channels, 1, 1),)
+    return operand if type(operand) is float else torch.empty_like(above)
+
+
+def _gradients(operand: Any, target: Any) -> list[Tensor | None]:
+    if type(operand) is Normed:
+        return norm_gradients(operand, target)
+    return [None] if type(operand) is float else [target[0].sum(0) if type(operand) is tuple else target]

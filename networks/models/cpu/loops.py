@@ -1,0 +1,95 @@
+"""Compiling a loop with numba, and running it on torch's own threads.
+
+Numba's threads would compete with torch's, which spin between operations. So a loop is compiled as a C
+function, and handed to `torch_parallel_for` of torch's stable interface.
+"""
+
+import ctypes
+import struct
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from numba import cfunc, from_dtype, typeof, types
+from numba.extending import register_jitable
+from torch import Tensor
+
+SHARED = 40_000  # Values, under which another thread costs more than it saves.
+OPTIONS: Any = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
+INLINED = OPTIONS | {"forceinline": True}
+
+_CODES = {int: "q", float: "d"}
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_LIBRARY = {"win32": "torch_cpu.dll", "darwin": "libtorch_cpu.dylib"}.get(sys.platform, "libtorch_cpu.so")
+_parallel_for = ctypes.CDLL(str(Path(torch.__file__).parent / "lib" / _LIBRARY)).torch_parallel_for
+_parallel_for.argtypes = [ctypes.c_int64] * 3 + [ctypes.c_void_p, ctypes.c_char_p]
+
+
+def applies(*tensors: Tensor) -> bool:
+    """Whether these are plain float32 on a CPU, with nothing tracing what is done to them."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"):
+        return False
+    if torch._C._are_functorch_transforms_active():
+        return False
+    return all(each.is_cpu and each.dtype is torch.float32 for each in tensors)
+
+
+def channels_last(maps: Tensor) -> Tensor:
+    return maps.contiguous(memory_format=torch.channels_last)
+
+
+def parts_of(maps: Tensor) -> int:
+    """How many threads share a loop over these."""
+    return min(torch.get_num_threads(), 1 + maps.numel() // SHARED)
+
+
+@register_jitable(**INLINED)
+def share(first: int, last: int, parts: int, count: int) -> range:
+    """Which of `count` items fall to the parts from `first` to before `last`."""
+    return range(count * first // parts, count * last // parts)
+
+
+class Loop:
+    """`loop(parts, *arguments)` has each thread call `function(first, last, job)` for its own parts.
+
+    `job[0]` is `(parts, *arguments)`: numbers, tensors and tuples of them. A tensor arrives as a bare
+    pointer, so its type, layout and length are the caller's to ensure. Closures of one function each need
+    a `name`, under which they are kept once compiled.
+    """
+
+    def __init__(self, function: Callable[[int, int, Any], None], name: str = "") -> None:
+        # Numba notices changes to the function's own file, but not to those of its helpers.
+        function.__qualname__ = f"{function.__name__}{name}_{_SOURCES:08x}"
+        self._function = function
+        self._compiled: dict[str, Any] = {}
+
+    def __call__(self, *arguments: Any) -> None:
+        fields: list[float] = []
+        form = _flatten(arguments, fields)
+        if form not in self._compiled:
+            signature = types.void(types.int64, types.int64, types.CPointer(_numba_type(arguments)))
+            self._compiled.setdefault(form, cfunc(signature, cache=True, **OPTIONS)(self._function))
+        _parallel_for(0, arguments[0], 1, self._compiled[form].address, struct.pack(form, *fields))
+
+
+def _flatten(values: tuple, fields: list[float]) -> str:
+    """Add to `fields`, and give their format for `struct`, with spaces around each tuple."""
+    form = " "
+    for value in values:
+        if code := _CODES.get(type(value)):
+            fields.append(value)
+        elif isinstance(value, tuple):
+            code = _flatten(value, fields)
+        else:
+            fields.append(value.data_ptr())
+        form += code or "P"
+    return form + " "
+
+
+def _numba_type(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return types.CPointer(from_dtype(value.detach().numpy().dtype))
+    return types.Tuple([_numba_type(each) for each in value]) if isinstance(value, tuple) else typeof(value)

@@ -1,0 +1,117 @@
+"""The compiled loops of float32, against torch's own operations in float64."""
+
+import copy
+import math
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.functional import conv2d
+
+from decoders.threads import torch_threads
+from networks.architectures import build
+from networks.models.cpu.elementwise import elementwise
+from networks.models.cpu.winograd import winograd
+from networks.models.fgru import FGRU, _attend
+from networks.models.gammanet import GammaNetArchitecture
+from networks.models.network import Preprocessing
+from networks.models.norms import InstanceNorm
+
+
+@pytest.fixture(params=[1, 3], ids=["one thread", "three threads"])
+def threads(request, monkeypatch):
+    monkeypatch.setattr("networks.models.cpu.loops.SHARED", 100)
+    torch.manual_seed(0)
+    with torch_threads(request.param):
+        yield
+
+
+def shaken(module):
+    with torch.no_grad():
+        for parameter in module.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+    return module
+
+
+def assert_agree(found, expected, inputs, exact_inputs=None, tolerance=2e-5):
+    """The outputs, and their gradients by every input."""
+    above = torch.randn_like(found)
+    gradients = torch.autograd.grad(found, inputs, above)
+    exact = torch.autograd.grad(expected, exact_inputs or inputs, above.double())
+    for ours, theirs in zip((found, *gradients), (expected, *exact), strict=True):
+        assert (ours - theirs).abs().max() < tolerance * theirs.abs().max()
+
+
+@pytest.mark.parametrize(("size", "padding"), [(3, 1), (5, 2), (5, 0)])
+@pytest.mark.parametrize("shape", [(1, 5, 5), (3, 6, 7), (2, 23, 37), (1, 5, 600), (9, 32, 30)])
+def test_winograd_tiles_give_the_direct_sum(shape, size, padding, threads):
+    inputs = torch.randn(shape[0], 40, *shape[1:]), torch.randn(17, 40, size, size), torch.randn(17)
+    activity, kernel, bias = (each.requires_grad_() for each in inputs)
+    expected = conv2d(activity.double(), kernel.double(), bias.double(), padding=padding)
+    assert_agree(winograd(kernel, padding, bias)(activity), expected, inputs)
+
+
+def test_each_use_of_one_kernel_adds_to_its_gradient_only_if_it_counts():
+    torch.manual_seed(0)
+    inputs = activity, kernel = [torch.randn(16, 16, side, side, requires_grad=True) for side in (9, 3)]
+    convolve = winograd(kernel, 1)
+    once, _unused = convolve(activity), convolve(activity + 1)
+    found = convolve(once)
+    torch.autograd.grad(found.sum(), activity, retain_graph=True)
+    expected = conv2d(conv2d(activity.double(), kernel.double(), padding=1), kernel.double(), padding=1)
+    assert_agree(found, expected, inputs)
+
+
+@pytest.mark.parametrize("activity", [torch.ones(1, 3, 30, 30), torch.ones(1, 16, 30, 30).double()])
+def test_maps_that_do_not_suit_the_kernel_get_torchs_error(activity):
+    with pytest.raises(RuntimeError, match="expected"):
+        winograd(torch.ones(16, 16, 3, 3), 1)(activity)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 2, 3), (3, 5, 7, 1), (2, 24, 19, 33), (1, 513, 4, 4)])
+@pytest.mark.parametrize("mean", [0, 30])
+def test_instance_norm(shape, mean, threads):
+    norm, activity = shaken(InstanceNorm(shape[1])), (torch.randn(shape) + mean).requires_grad_()
+    variance, average = torch.var_mean(activity.double(), (2, 3), correction=0, keepdim=True)
+    expected = (activity - average) / (variance + 1e-5).sqrt() * norm.weight.view(-1, 1, 1)
+    expected += norm.bias.view(-1, 1, 1)
+    assert_agree(norm(activity), expected, [activity, norm.weight, norm.bias])
+
+
+def test_an_equation_needs_no_derivative_written_for_it(threads):
+    def equation(x, gain, y, floor):
+        return torch.threshold_(gain * x * x - y, floor, floor) * torch.sigmoid(x * y)
+
+    inputs = [torch.randn(shape, requires_grad=True) for shape in ((2, 6, 9, 11), (6, 1, 1), (2, 6, 9, 11))]
+    assert_agree(elementwise(equation)(*inputs, 0.5), equation(*(x.double() for x in inputs), 0.5), inputs)
+
+
+def test_a_gate_saturates_and_passes_on_nan():
+    gate = torch.tensor([-math.inf, -1e30, -17, -3, 0, 0.1, 9, 1e30, math.nan]).repeat(1, 1, 8, 1)
+    found = _attend(torch.ones_like(gate), gate)
+    torch.testing.assert_close(found, gate.sigmoid(), atol=1e-15, rtol=2e-6, equal_nan=True)
+
+
+@pytest.mark.parametrize("lesion", [{}, {"rectified": False, "additive": False}])
+def test_a_whole_gammanet_and_its_gradients(lesion, threads):
+    plan = {"widths": (3, 16, 17, 24, 4), "bottlenecks": (3, 2, 2), "timesteps": 2, "first_state": "drive"}
+    network = shaken(build(GammaNetArchitecture(**plan, nu=1, **lesion), Preprocessing()))
+    exact, images = copy.deepcopy(network).double(), torch.rand(2, 3, 51, 36)
+    weights = [[each for each in net.parameters() if each.ndim > 1] for net in (network, exact)]
+    assert_agree(network(images), exact(images.double()), *weights, tolerance=5e-3)
+
+
+def test_a_norm_inside_a_cell_can_be_read_and_replaced():
+    cell, maps, seen = shaken(FGRU(8, 3)), torch.rand(2, 8, 9, 9), []
+    fused = cell(maps, maps)
+    with cell.norm_cs.register_forward_hook(lambda _, inputs, output: seen.append(output)):
+        torch.testing.assert_close(cell(maps, maps), fused)
+    torch.testing.assert_close(seen[0].mean((2, 3)), cell.norm_cs.bias.expand(2, -1))
+    cell.norm_cs = nn.Identity()
+    assert not torch.allclose(cell(maps, maps), fused, atol=1e-3)
+
+
+def test_torchs_function_transforms_go_through_a_cell():
+    cell, maps = shaken(FGRU(16, 3)), torch.rand(1, 16, 9, 9, requires_grad=True)
+    [expected] = torch.autograd.grad(cell(maps, maps).sum(), maps)
+    torch.testing.assert_close(torch.func.grad(lambda x: cell(x, x).sum())(maps), expected, atol=1e-3, rtol=0)
