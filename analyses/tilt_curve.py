@@ -45,7 +45,9 @@ def main(
     ] = None,
     protocol: Annotated[str, Option(help="paired, or paper for Appendix C's random design.")] = "paired",
     decoder: Annotated[str, Option(help="two-layer or ridge.")] = "two-layer",
-    centres: Annotated[int | None, Option(help="Centres tested.", show_default="16; paper 1,000")] = None,
+    centres: Annotated[
+        int | None, Option(help="Centres at each Δ.", show_default="20; paper 1,000 in all")
+    ] = None,
     gratings: Annotated[
         int | None, Option(help="Single gratings for the decoder.", show_default="120; paper 100,000")
     ] = None,

@@ -1,7 +1,8 @@
 """How often the tilt experiment's intervals cover a known bias: python -m benchmarks.calibration
 
 A simulated observer reports each centre's orientation as a noisy population code. Its bias varies from
-centre to centre. The code goes through the real design, decoders, intervals and verdicts.
+centre to centre, at random and along a curve in the radius. The code goes through the real design,
+decoders, intervals and verdicts.
 """
 
 import os
@@ -13,6 +14,7 @@ from decoders.readouts import READOUTS, fit_decoder
 from illusions.designs import DELTAS, Paired
 from illusions.verdicts import judge
 from stimuli.gratings import Grating
+from stimuli.samplers import RADII
 
 RUNS = 200
 
@@ -20,7 +22,8 @@ RUNS = 200
 def simulated_run(design: Paired, peak: float, readout: str) -> tuple[np.ndarray, str]:
     """Whether the interval at each Δ covers the truth, `peak`·sin 2Δ, and the verdict."""
     rng = np.random.default_rng([design.seed, 99])
-    own_peak = {grating.radius: rng.normal(peak, 1.0) for grating in design.tests}
+    sizes = {grating.radius: np.interp(grating.radius, RADII, (-1, 1)) for grating in design.tests}
+    own_peak = {radius: rng.normal(peak - 2 * x + x**2 - 1 / 3, 1.0) for radius, x in sizes.items()}
 
     def code(gratings: list[Grating]) -> np.ndarray:
         push = [own_peak[g.radius] * np.sin(np.radians(2 * g.delta)) if g.delta else 0 for g in gratings]

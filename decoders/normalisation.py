@@ -15,13 +15,17 @@ class WholeImageNorms(TorchFunctionMode):
     """Within this context, instance norms, group norms and layer norms over space are intercepted.
 
     With nothing `held`, each call's mean and variance are added to `statistics`. Given those of an earlier
-    pass over one image, each call uses them in place of its own.
+    pass over as many images, each call uses them in place of its own.
     """
 
     def __init__(self, held: Statistics | None = None) -> None:
         super().__init__()
         self.statistics: Statistics = []
         self._held = None if held is None else iter(held)
+
+    def of_images(self, indices: list[int]) -> Statistics:
+        """The statistics of these images of the batch, in this order."""
+        return [(mean[indices], scale[indices]) for mean, scale in self.statistics]
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None

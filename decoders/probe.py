@@ -1,10 +1,9 @@
 """Reading the features at the centre of an image from any module, once for each image."""
 
+import math
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from functools import lru_cache
-from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +12,7 @@ from torch import Tensor, nn
 
 from decoders.cache import content_key, open_cache
 from decoders.fingerprint import code_hash, weights_hash
-from decoders.normalisation import Statistics, WholeImageNorms
+from decoders.normalisation import WholeImageNorms
 from decoders.taps import Taps, output_name
 from decoders.threads import MAX_WORKERS, threaded_map
 from decoders.trial import Features, Trial, image_size
@@ -75,7 +74,10 @@ class Probe:
         image's side. With `held_at`, each stimulus is normalised by the statistics of its partner there.
         """
         self._check_room(len(stimuli), patch)
-        pixels = lru_cache(4096)(lambda stimulus: content_key(draw(stimulus, self.size)))
+
+        def pixels(stimulus: Stimulus) -> str:
+            return content_key(draw(stimulus, self.size))
+
         pairs = list(zip(stimuli, [None] * len(stimuli) if held_at is None else held_at, strict=True))
         keys = [
             content_key(pixels(each), patch, partner is None or pixels(partner)) for each, partner in pairs
@@ -100,33 +102,26 @@ class Probe:
     def _compute(
         self, jobs: Mapping[str, tuple[Any, Any]], draw: Callable, patch: float, run_all: Callable
     ) -> Iterator[tuple[str, Features]]:
-        """Each job is a stimulus and its partner, or None. A batch has one partner."""
+        """Each job is a stimulus and its partner, or None."""
 
         def images(stimuli: Sequence[Any]) -> Tensor:
             drawn = torch.from_numpy(np.stack([draw(stimulus, self.size) for stimulus in stimuli]))
             return drawn.view(len(drawn), -1, self.size, self.size).expand(-1, 3, -1, -1).contiguous()
 
-        @lru_cache(2 * MAX_WORKERS)
-        def statistics(partner: Any) -> Statistics:
-            with WholeImageNorms() as norms:
-                self.trial.features(images([partner]), patch, self.seed)
-            return norms.statistics
-
         def compute(batch: list[str]) -> Features:
-            drawn, partner = images([jobs[key][0] for key in batch]), jobs[batch[0]][1]
+            stimuli, partners = zip(*(jobs[key] for key in batch), strict=True)
             seed = int(content_key(batch[0], self.seed)[:8], 16)  # Noise depends on the image, not its place.
-            with nullcontext() if partner is None else WholeImageNorms(statistics(partner)):
-                return self.trial.features(drawn, patch, seed)
+            if partners[0] is None:
+                return self.trial.features(images(stimuli), patch, seed)
+            distinct = list(dict.fromkeys(partners))
+            with WholeImageNorms() as recorded:
+                self.trial.features(images(distinct), patch, self.seed)
+            with WholeImageNorms(recorded.of_images([distinct.index(each) for each in partners])):
+                return self.trial.features(images(stimuli), patch, seed)
 
-        # A partner's batches are kept apart, or several threads would each compute its statistics.
-        groups = [list(group) for _, group in groupby(jobs, lambda key: jobs[key][1])]
-        batches = [
-            each[at : at + self.batch_size]
-            for first in range(0, len(groups), MAX_WORKERS)
-            for at in range(0, max(map(len, groups[first : first + MAX_WORKERS])), self.batch_size)
-            for each in groups[first : first + MAX_WORKERS]
-            if at < len(each)
-        ]
+        # Equal batches, as many for each worker, so that all finish together.
+        keys, count = list(jobs), MAX_WORKERS * math.ceil(len(jobs) / self.batch_size / MAX_WORKERS)
+        batches = [each.tolist() for each in np.array_split(keys, count or 1) if len(each)]
         for batch, features in zip(batches, run_all(compute, batches), strict=True):
             for index, key in enumerate(batch):
                 yield key, {layer: each[index] for layer, each in features.items()}

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import mse_loss
+from torch.optim.adam import adam  # Making an optimiser object imports the compiler, which takes a second.
 
 from decoders.cache import content_key, open_cache
 from decoders.threads import torch_threads
@@ -14,6 +17,15 @@ from decoders.threads import torch_threads
 FOLDS = 10
 HIDDEN = 128
 BATCH, STEPS, RATE = 64, 600, 0.01
+ADAM: Any = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0.0,
+    "amsgrad": False,
+    "maximize": False,
+    "fused": True,
+}
 CHUNK = 2048  # Units decoded at a time.
 PENALTIES = np.logspace(-6, 1, 8)
 
@@ -29,12 +41,8 @@ class Decoder:
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """Stimuli × units × channels to refits × stimuli, in degrees. The units' outputs are averaged."""
-        units = features.reshape(-1, features.shape[2])
-        outputs = [
-            _forward((units[at : at + CHUNK] - self.weights["mean"]) / self.weights["scale"], self.weights)
-            for at in range(0, len(units), CHUNK)
-        ]
-        pooled = np.concatenate(outputs, axis=1).reshape(FOLDS, len(features), -1, 2).mean(2, dtype=float)
+        chunks = torch.tensor(features).split(-(-CHUNK // features.shape[1]))
+        pooled = torch.cat([self.vectors(each).double().mean(2) for each in chunks], dim=1).numpy()
         return np.arctan2(pooled[..., 0], pooled[..., 1]) * self.period / (2 * np.pi)
 
     def vectors(self, features: Tensor) -> Tensor:
@@ -76,10 +84,13 @@ def fit_decoder(
     return decoder, decoder(features)[folds, np.arange(len(angles))]
 
 
-def _forward(features, weights):  # type: ignore[no-untyped-def]  # The same line for arrays and tensors.
+def _forward(features: Tensor, weights: dict[str, Tensor]) -> Tensor:
+    columns = features.expand(
+        FOLDS, -1, -1
+    ).mT  # A product with two rows is faster than one with two columns.
     if "hidden" in weights:
-        features = (features @ weights["hidden"] + weights["hidden_bias"]).clip(min=0)
-    return features @ weights["output"] + weights["output_bias"]
+        columns = torch.baddbmm(weights["hidden_bias"].mT, weights["hidden"].mT, columns).relu_()
+    return torch.baddbmm(weights["output_bias"].mT, weights["output"].mT, columns).mT
 
 
 def _two_layer(features: np.ndarray, targets: np.ndarray, folds: np.ndarray, seed: int) -> Weights:
@@ -97,20 +108,23 @@ def _two_layer(features: np.ndarray, targets: np.ndarray, folds: np.ndarray, see
     }
     # A step on the first layer is summed over its inputs, so wide layers take smaller ones.
     rates = {"hidden": RATE * min(1.0, 32 / channels)}
-    groups = [{"params": [value], "lr": rates.get(name, RATE)} for name, value in weights.items()]
-    optimiser = torch.optim.Adam(groups, fused=True)
+    moments: Any = {
+        name: ([torch.zeros_like(w)], [torch.zeros_like(w)], [], [torch.zeros(())])
+        for name, w in weights.items()
+    }
     steps = max(STEPS, 3 * count * units // BATCH)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, steps)
     x, y = (torch.from_numpy(array).float() for array in (features, targets))
     seen = [np.flatnonzero(folds != fold) for fold in range(FOLDS)]
     with torch.enable_grad(), torch_threads(1):
-        for _ in range(steps):
+        for step in range(steps):
             stimuli = torch.from_numpy(np.stack([each[rng.integers(len(each), size=BATCH)] for each in seen]))
             batch: Tensor = x[stimuli, torch.from_numpy(rng.integers(units, size=(FOLDS, BATCH)))]
-            optimiser.zero_grad()
-            (_forward(batch, weights) - y[stimuli]).square().mean().backward()
-            optimiser.step()
-            schedule.step()
+            gradients = torch.autograd.grad(
+                mse_loss(_forward(batch, weights), y[stimuli]), [*weights.values()]
+            )
+            for (name, weight), gradient in zip(weights.items(), gradients, strict=True):
+                rate = rates.get(name, RATE) * (1 - step / steps)
+                adam([weight.detach()], [gradient.contiguous()], *moments[name], lr=rate, **ADAM)
     return {name: value.detach().numpy() for name, value in weights.items()}
 
 

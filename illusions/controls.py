@@ -9,7 +9,8 @@ import torch
 import xarray as xr
 from torch import nn
 
-from illusions.observer import Observer, aligned, relative_change
+from illusions.designs import aligned
+from illusions.observer import Observer, relative_change
 from illusions.verdicts import has_effect
 from networks.architectures import build
 from networks.loading import load_model

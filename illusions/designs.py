@@ -1,6 +1,6 @@
 """Which gratings an observer sees, and how its answers become a bias by Δ."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
@@ -13,17 +13,18 @@ from stimuli.gratings import CANVAS, Grating, render
 from stimuli.samplers import RADII, WAVELENGTHS, sample_test, sample_train
 
 DELTAS = np.arange(0, 91, 10)
+SUMMARIES = np.eye(len(DELTAS)), window_weights(DELTAS)  # The curve and the windows, as weights on `DELTAS`.
 PARAMETERS = [each.name for each in fields(Grating) if each.name != "delta"]
 OF_THE_CENTRE = ("radius", "wavelength", "contrast", "edge")  # Fixed for the decoder's gratings too.
-PHASES = (0, 180)
+MEASURED = DELTAS[1:-1]  # At 0° and 90°, +Δ and −Δ are one stimulus, so the bias is zero.
 CENTRE_RANGE, GRATING_RANGE = (12, 2_000), (30, 200_000)
 
 
 @dataclass(frozen=True)
 class Paired:
-    """Every centre with surrounds at +Δ and −Δ, each in two opposite phases."""
+    """Each Δ has its own centres. A centre has two surrounds: at +Δ, and at −Δ in the opposite phase."""
 
-    centres: int = 16
+    centres: int = 20  # At each Δ.
     gratings: int = 120  # Single gratings, on which the decoder is fitted.
     seed: int = 0
     fixed: Mapping[str, float] = field(default_factory=dict)  # Stimulus parameters that are not sampled.
@@ -57,11 +58,19 @@ class Paired:
     def tests(self) -> list[Grating]:
         return [replace(grating, **self.fixed) for grating in self._surrounded()]
 
+    @property
+    def references(self) -> list[Grating]:
+        """For each test, where its statistics are held. A pair shares them, so that their effect cancels."""
+        return [each for each in aligned(self.tests[::2]) for _ in range(2)]
+
     def estimate(self, decoded: np.ndarray) -> tuple[Estimate, Estimate]:
         """The bias at `DELTAS` and in the windows, from refits × tests of decoded orientations."""
-        errors = self._errors(decoded).reshape(len(decoded), self.centres, len(PHASES), -1, 2)
-        bias = np.pad((errors[..., 1] - errors[..., 0]).mean(2) / 2, [(0, 0), (0, 0), (1, 1)])
-        return over_centres(bias), over_centres(bias @ window_weights(DELTAS).T)
+        errors = self._errors(decoded).reshape(len(decoded), len(MEASURED), self.centres, 2)
+        radii = np.reshape([grating.radius for grating in self.tests[::2]], errors.shape[1:3])
+        trend = None if "radius" in self.fixed else radii - np.mean(RADII)
+        bias = (errors[..., 1] - errors[..., 0]) / 2
+        curve, windows = (over_centres(bias, trend, weights[:, 1:-1]) for weights in SUMMARIES)
+        return curve, windows
 
     def _errors(self, decoded: np.ndarray) -> np.ndarray:
         return wrap(decoded - np.array([grating.orientation for grating in self.tests]))
@@ -70,15 +79,12 @@ class Paired:
         return [centre for centre, _ in balanced(self.gratings, np.random.default_rng([self.seed, 2]))]
 
     def _surrounded(self) -> list[Grating]:
-        # +Δ and −Δ are one stimulus at 0° and at 90°, where the bias is therefore zero, and is not measured.
+        rng = np.random.default_rng([self.seed, 3])
         return [
-            replace(
-                centre, delta=float(wrap(sign * delta)), surround_phase=(centre.phase + lag + phase) % 360
-            )
-            for centre, lag in balanced(self.centres, np.random.default_rng([self.seed, 3]))
-            for phase in PHASES
-            for delta in DELTAS[1:-1]
-            for sign in (1, -1)
+            replace(centre, delta=float(sign * delta), surround_phase=(centre.phase + lag + phase) % 360)
+            for delta in MEASURED
+            for centre, lag in balanced(self.centres, rng)
+            for sign, phase in ((1, 0), (-1, 180))
         ]
 
 
@@ -92,13 +98,14 @@ class Paper(Paired):
     name = "paper"
     patch_share = 0.0
 
+    @property
+    def references(self) -> list[Grating]:
+        return aligned(self.tests)
+
     def estimate(self, decoded: np.ndarray) -> tuple[Estimate, Estimate]:
         delta = np.array([grating.delta for grating in self.tests], dtype=float)
         bias = -np.sign(delta) * self._errors(decoded)
-        curve, windows = (
-            from_polynomial(np.abs(delta), bias, DELTAS, weights)
-            for weights in (np.eye(len(DELTAS)), window_weights(DELTAS))
-        )
+        curve, windows = (from_polynomial(np.abs(delta), bias, DELTAS, weights) for weights in SUMMARIES)
         return curve, windows
 
     def _singles(self) -> list[Grating]:
@@ -111,11 +118,13 @@ class Paper(Paired):
 PROTOCOLS = {design.name: design for design in (Paired, Paper)}
 
 
-def balanced(count: int, rng: np.random.Generator) -> list[tuple[Grating, float]]:
-    """A Latin hypercube over Appendix C's ranges: single gratings, each with a phase lag for a surround.
+def aligned(gratings: Sequence[Grating]) -> list[Grating]:
+    """The same stimuli with Δ = 0."""
+    return [replace(grating, delta=0.0) for grating in gratings]
 
-    Opposite phases cancel interference to first order, and lags spread over 180° cancel the second.
-    """
-    ranges = (RADII, WAVELENGTHS, (-90, 90), (0, 360), (0, 180))
+
+def balanced(count: int, rng: np.random.Generator) -> list[tuple[Grating, float]]:
+    """A Latin hypercube over Appendix C's ranges: single gratings, each with a phase lag for a surround."""
+    ranges = (RADII, WAVELENGTHS, (-90, 90), (0, 360), (0, 360))
     columns = [low + (high - low) * (rng.permutation(count) + rng.random()) / count for low, high in ranges]
     return [(Grating(*row[:4]), row[4]) for row in np.transpose(columns).tolist()]

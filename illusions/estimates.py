@@ -20,23 +20,36 @@ class Estimate:
         return self.mean - half, self.mean + half
 
 
-def with_refits(means: np.ndarray, variance: np.ndarray, df: int) -> Estimate:
+def with_refits(means: np.ndarray, variance: np.ndarray, df: ArrayLike) -> Estimate:
     """Pool `means`, one row a decoder refit, whose average has this `variance` from sampling stimuli.
 
     Refits are folds that share most of their gratings, so their variance shrinks only as Nadeau & Bengio
-    (2003) allow. Degrees of freedom follow Satterthwaite (1946).
+    (2003) allow.
     """
     among = means.var(0, ddof=1) * (1 / len(means) + 1 / (len(means) - 1))
     total = variance + among
     weighted = variance**2 / df + among**2 / (len(means) - 1)
-    pooled_df = np.divide(total**2, weighted, out=np.full_like(total, df), where=weighted > 0)
-    return Estimate(means.mean(0), np.sqrt(total), pooled_df)
+    return Estimate(means.mean(0), np.sqrt(total), _pooled_df(total, weighted))
 
 
-def over_centres(bias: np.ndarray) -> Estimate:
-    """From refits × centres × conditions. Centres are the sampling unit."""
-    centres = bias.shape[1]
-    return with_refits(bias.mean(1), bias.mean(0).var(0, ddof=1) / centres, centres - 1)
+def _pooled_df(variance: np.ndarray, weighted: np.ndarray) -> np.ndarray:
+    """Of a sum of variances, given the sum of each one's square over its own df (Satterthwaite 1946)."""
+    return np.divide(variance**2, weighted, out=np.ones_like(variance), where=weighted > 0)
+
+
+def over_centres(bias: np.ndarray, trend: np.ndarray | None, weights: np.ndarray) -> Estimate:
+    """`weights` @ each condition's mean, from refits × conditions × centres. No centre is in two conditions.
+
+    `trend` is a covariate of each, less its mean in the population. Centres are spread evenly along it, so
+    what is linear in it is no sampling error, and the mean is the line's intercept.
+    """
+    design = np.stack([np.ones(bias.shape[1:]), *([] if trend is None else [trend])], axis=-1)
+    solver, df = np.linalg.pinv(design), design.shape[1] - design.shape[2]
+    fits = solver @ bias[..., None]
+    residuals = bias.mean(0) - (design @ fits.mean(0))[..., 0]
+    shares = weights**2 * (residuals**2).sum(1) / df * (solver[:, 0] ** 2).sum(1)
+    variance = shares.sum(1)
+    return with_refits(fits[..., 0, 0] @ weights.T, variance, _pooled_df(variance, (shares**2).sum(1) / df))
 
 
 def over_observers(bias: np.ndarray) -> Estimate:

@@ -1,7 +1,7 @@
 """A model as an observer: a probe and the decoders that turn its activity into orientation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from inspect import getfile
 from pathlib import Path
@@ -15,19 +15,14 @@ from decoders.probe import Probe
 from decoders.readouts import Decoder, fit_decoder
 from decoders.trial import Features
 from illusions.curves import curve_dataset
-from illusions.designs import DELTAS, Paired
+from illusions.designs import DELTAS, Paired, aligned
 from networks.progress import Progress
 from stimuli.angles import wrap
 from stimuli.gratings import Grating, render
 
 ORIENTATION_BINS = np.arange(-90, 91, 15)
-REACH_CHECKS = 64  # The smallest stimuli, which are compared with their twins at Δ = 0.
+REACH_CHECKS = 8  # The smallest stimuli, which are compared with their twins at Δ = 0.
 UNCHANGED = 1e-3  # A relative change that rounding can explain.
-
-
-def aligned(gratings: Sequence[Grating]) -> list[Grating]:
-    """The same stimuli with Δ = 0."""
-    return [replace(grating, delta=0.0) for grating in gratings]
 
 
 def relative_change(features: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -47,14 +42,15 @@ class Observer:
     progress: Progress | None = None
 
     def __post_init__(self) -> None:
-        self._read_tests: dict[bool, tuple[Features, Features]] = {}
+        self._read_tests: dict[bool, Features] = {}
 
-    def read(self, gratings: Sequence[Grating], label: str = "", held: bool = False) -> Features:
+    def read(
+        self, gratings: Sequence[Grating], label: str = "", held_at: Sequence[Grating] | None = None
+    ) -> Features:
         """For each layer, gratings × calls × units × channels."""
         progress = self.progress and partial(self.progress, f"{self.probe.name}: {label}")
-        partners = aligned(gratings) if held else None
         draw, patch = self.design.draw, self.design.patch
-        return self.probe.read(gratings, draw, patch=patch, held_at=partners, progress=progress)
+        return self.probe.read(gratings, draw, patch=patch, held_at=held_at, progress=progress)
 
     def fit(self, layer: str, call: int = -1, shuffled: bool = False) -> tuple[Decoder, np.ndarray]:
         """A decoder for `layer`, and its error on each single grating when that was held out."""
@@ -81,7 +77,7 @@ class Observer:
         return self._curve(**self._answers(decode, errors, layer, -1, held=False))
 
     def _answers(self, decode: Decoder, errors: np.ndarray, layer: str, call: int, held: bool) -> Features:
-        tests, twins = (features[layer][:, call] for features in self._tests(held))
+        tests, twins = np.split(self._tests(held)[layer][:, call], [len(self.design.tests)])
         return {
             "decoded": decode(tests),
             "errors": errors,
@@ -108,7 +104,9 @@ class Observer:
             (Path(each).read_bytes() for each in (__file__, getfile(render), getfile(wrap))),
         )
         settings = design.patch, design.seed, self.decoder, self.probe.size, self.probe.seed
-        return content_key(design.training, design.tests, settings, function_hash(design.draw), *sources)
+        return content_key(
+            design.training, design.tests, design.references, settings, function_hash(design.draw), *sources
+        )
 
     @cached_property
     def _training(self) -> Features:
@@ -120,9 +118,12 @@ class Observer:
     def _smallest(self) -> np.ndarray:
         return np.argsort([grating.radius for grating in self.design.tests], kind="stable")[:REACH_CHECKS]
 
-    def _tests(self, held: bool) -> tuple[Features, Features]:
+    def _tests(self, held: bool) -> Features:
+        """Of the design's tests, then of the twins of the smallest."""
         if held not in self._read_tests:
             tests, label = self.design.tests, "statistics held" if held else "with surrounds"
             twins = aligned([tests[index] for index in self._smallest()])
-            self._read_tests[held] = self.read(tests, label, held=held), self.read(twins, label, held=held)
+            references = self.design.references
+            references += [references[index] for index in self._smallest()]
+            self._read_tests[held] = self.read(tests + twins, label, references if held else None)
         return self._read_tests[held]

@@ -87,7 +87,6 @@ def shrink(monkeypatch, shipped):
     few = partial(Paired, centres=12, gratings=30)
     monkeypatch.setitem(PROTOCOLS, "paired", few)
     monkeypatch.setattr("illusions.correction.experiment.Paired", few)
-    monkeypatch.setattr("illusions.designs.PHASES", (0,))
     monkeypatch.setattr("decoders.readouts.STEPS", 60)
     monkeypatch.setattr("networks.loading.WEIGHTS", shipped)
     monkeypatch.setattr("networks.training.recipe.RECIPES", shipped)

@@ -86,9 +86,13 @@ def test_the_outcome_follows_the_check(corrected, left, error_added, fresh, outc
 
 
 def test_without_a_bias_nothing_is_trained(bsds, tmp_path):
-    result = correction(network("pixel"), bsds, tmp_path / "runs", design=SMALL)
+    model = network("pixel")
+    for conv in list(model.features.values())[1:]:
+        torch.nn.init.dirac_(conv.weight)  # Blur pools centre and surround, which is attraction.
+    result = correction(model, bsds, tmp_path / "runs", design=SMALL)
     save_correction(result, Output(tmp_path, "test", {}, []))
     assert json.loads((tmp_path / "summary.json").read_text())["outcome"] == "nothing to correct"
+    assert result["before_decoding_error"].max() < 10
     assert not (tmp_path / "runs").exists()
 
 

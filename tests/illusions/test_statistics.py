@@ -39,12 +39,26 @@ def test_the_first_matching_row_wins():
 
 
 def test_identical_refits_give_students_interval_and_differing_ones_widen_it():
-    bias = np.random.default_rng(0).normal(size=(1, 12, 3)).repeat(10, axis=0)
-    expected = stats.ttest_1samp(bias[0], 0).confidence_interval()
-    np.testing.assert_allclose(over_centres(bias).interval(), expected)
-    low, high = over_centres(bias + np.linspace(-1, 1, 10)[:, None, None]).interval()
+    bias = np.random.default_rng(0).normal(size=(1, 3, 12)).repeat(10, axis=0)
+    expected = stats.ttest_1samp(bias[0], 0, axis=1).confidence_interval()
+    np.testing.assert_allclose(over_centres(bias, None, np.eye(3)).interval(), expected)
+    low, high = over_centres(bias + np.linspace(-1, 1, 10)[:, None, None], None, np.eye(3)).interval()
     assert (low < expected.low).all()
     assert (high > expected.high).all()
+
+
+def test_a_difference_of_conditions_has_welchs_interval():
+    bias = np.random.default_rng(0).normal(scale=[[1], [3]], size=(2, 12))
+    expected = stats.ttest_ind(*bias, equal_var=False).confidence_interval()
+    found = over_centres(np.stack([bias, bias]), None, np.array([[1, -1]])).interval()
+    np.testing.assert_allclose(np.ravel(found), expected)
+
+
+def test_with_a_trend_the_estimate_is_the_intercept_of_a_line():
+    trend, noise = np.random.default_rng(0).normal(size=(2, 1, 12))
+    line = stats.linregress(trend[0], (bias := 5 * trend + noise)[0])
+    found = over_centres(np.stack([bias, bias]), trend, np.eye(1))
+    np.testing.assert_allclose(np.ravel([*vars(found).values()]), [line.intercept, line.intercept_stderr, 10])
 
 
 def test_the_polynomial_is_the_least_squares_one():
@@ -75,7 +89,8 @@ def test_pairing_and_phase_crossing_cancel_what_is_not_an_illusion(seed):
     decoders_own_bias, interference = 5 * np.sin(4 * theta), 3 * np.cos(lag) * np.sin(delta)
     curve, _ = design.estimate(np.tile(np.degrees(theta) + decoders_own_bias + interference, (2, 1)))
     np.testing.assert_allclose(curve.mean, 0, atol=1e-9)
-    assert np.diff(np.unique(np.degrees(theta))) == pytest.approx(180 / design.centres)
+    at_one_delta = np.degrees(theta[delta == delta[0]])
+    assert np.diff(np.sort(at_one_delta)) == pytest.approx(180 / design.centres)
 
 
 def test_an_observer_who_reports_the_surround_is_attracted_at_every_delta():

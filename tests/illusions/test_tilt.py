@@ -113,8 +113,8 @@ def test_layers_and_timesteps_come_from_one_pass():
     assert family(result, "layer", "GammaNet")["layer"].to_numpy().tolist() == ["conv2_2", "readout_norm"]
     np.testing.assert_array_equal(result["timestep_bias"].sel(timestep=2), result["bias"])
     assert not np.allclose(result["timestep_bias"].sel(timestep=1), result["bias"])
-    stimuli, partners = 12 * 2 * 16, 12 * 2
-    # The singles; the stimuli measured and held; their partners; the check of reach; and the trial run.
+    stimuli, partners = 12 * 16 + 8, 12 * 8 + 4  # With the twins of the smallest, for the check of reach.
+    # The singles; the stimuli measured and held; their partners, some in two batches; and the trial run.
     assert sum(passes) <= 40 + 2 * stimuli + partners + 12 + 8
 
 
