@@ -21,6 +21,12 @@ def norm(x: Tensor, layer: torch.nn.Module) -> Tensor:
 
 def plain_gammanet(network: GammaNet, images: Tensor) -> Tensor:
     """`network` must be in torch's default memory format."""
+    enlarged = enlarge(plain_activity(network, images), images, network.architecture.stretch)
+    return conv(enlarged, *network.readout.parameters())
+
+
+def plain_activity(network: GammaNet, images: Tensor) -> Tensor:
+    """What the readout sees."""
     cells = [each for each in network.modules() if isinstance(each, FGRU)]
     kernels = {cell: (unpack(cell.w_s).contiguous(), unpack(cell.w_f).contiguous()) for cell in cells}
 
@@ -49,8 +55,7 @@ def plain_gammanet(network: GammaNet, images: Tensor) -> Tensor:
             above = enlarge(norm(h[number + 1], link.norm), h[number], link.stretch)
             above = relu(conv(relu(conv(above, *link.narrow.parameters())), *link.widen.parameters()))
             h[number] = h[number] + fgru(link.cell, h[number], above)
-    enlarged = enlarge(norm(h[2], network.readout_norm), images, network.architecture.stretch)
-    return conv(enlarged, *network.readout.parameters())
+    return norm(h[2], network.readout_norm)
 
 
 def plain_vesicle(network: Vesicle, images: Tensor, dense: bool) -> Tensor:
