@@ -23,10 +23,6 @@ class WholeImageNorms(TorchFunctionMode):
         self.statistics: Statistics = []
         self._held = None if held is None else iter(held)
 
-    def of_images(self, indices: list[int]) -> Statistics:
-        """The statistics of these images of the batch, in this order."""
-        return [(mean[indices], scale[indices]) for mean, scale in self.statistics]
-
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:

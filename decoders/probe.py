@@ -2,8 +2,10 @@
 
 import math
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
@@ -108,23 +110,26 @@ class Probe:
             drawn = torch.from_numpy(np.stack([draw(stimulus, self.size) for stimulus in stimuli]))
             return drawn.view(len(drawn), -1, self.size, self.size).expand(-1, 3, -1, -1).contiguous()
 
-        def compute(batch: list[str]) -> Features:
-            stimuli, partners = zip(*(jobs[key] for key in batch), strict=True)
-            seed = int(content_key(batch[0], self.seed)[:8], 16)  # Noise depends on the image, not its place.
-            if partners[0] is None:
-                return self.trial.features(images(stimuli), patch, seed)
-            distinct = list(dict.fromkeys(partners))
+        def compute(groups: list[list[str]]) -> dict[str, Features]:
+            """The partners make one batch, then the first stimulus of each, then the second, and so on."""
+            partners, found = [jobs[group[0]][1] for group in groups], {}
             with WholeImageNorms() as recorded:
-                self.trial.features(images(distinct), patch, self.seed)
-            with WholeImageNorms(recorded.of_images([distinct.index(each) for each in partners])):
-                return self.trial.features(images(stimuli), patch, seed)
+                if held := partners[0] is not None:
+                    self.trial.features(images(partners), patch, self.seed)
+            for batch in zip(*groups, strict=True):
+                seed = int(content_key(batch[0], self.seed)[:8], 16)  # Noise depends on the image alone.
+                drawn = images([jobs[key][0] for key in batch])
+                with WholeImageNorms(recorded.statistics) if held else nullcontext():
+                    features = self.trial.features(drawn, patch, seed)
+                for index, key in enumerate(batch):
+                    found[key] = {layer: each[index] for layer, each in features.items()}
+            return found
 
-        # Equal batches, as many for each worker, so that all finish together.
-        keys, count = list(jobs), MAX_WORKERS * math.ceil(len(jobs) / self.batch_size / MAX_WORKERS)
-        batches = [each.tolist() for each in np.array_split(keys, count or 1) if len(each)]
-        for batch, features in zip(batches, run_all(compute, batches), strict=True):
-            for index, key in enumerate(batch):
-                yield key, {layer: each[index] for layer, each in features.items()}
+        groups: dict[Any, list[str]] = defaultdict(list)
+        for key, (_, partner) in jobs.items():
+            groups[key if partner is None else partner].append(key)
+        for found in run_all(compute, _batches(groups.values(), self.batch_size)):
+            yield from found.items()
 
     def _check_room(self, count: int, patch: float) -> None:
         size = count * sum(
@@ -135,3 +140,11 @@ class Probe:
                 f"{count:,} stimuli at these layers of {self.name} need up to {size / 2**30:.0f} GB, over "
                 f"the limit of {MAX_BYTES // 2**30}. Take fewer layers or stimuli at a time."
             )
+
+
+def _batches(groups: Iterable[list[str]], most: int) -> Iterator[list[list[str]]]:
+    """Of groups of one length. Each worker gets as many, and of the same size, so all finish together."""
+    for _, alike in groupby(sorted(groups, key=len), len):
+        keys = np.array(list(alike))
+        count = MAX_WORKERS * math.ceil(len(keys) / most / MAX_WORKERS)
+        yield from (each.tolist() for each in np.array_split(keys, count) if len(each))

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
-from torch.optim.adam import adam  # Making an optimiser object imports the compiler, which takes a second.
+from torch.optim.adam import adam
 
 from decoders.cache import content_key, open_cache
 from decoders.threads import torch_threads
@@ -17,15 +17,6 @@ from decoders.threads import torch_threads
 FOLDS = 10
 HIDDEN = 128
 BATCH, STEPS, RATE = 64, 600, 0.01
-ADAM: Any = {
-    "beta1": 0.9,
-    "beta2": 0.999,
-    "eps": 1e-8,
-    "weight_decay": 0.0,
-    "amsgrad": False,
-    "maximize": False,
-    "fused": True,
-}
 CHUNK = 2048  # Units decoded at a time.
 PENALTIES = np.logspace(-6, 1, 8)
 
@@ -85,9 +76,8 @@ def fit_decoder(
 
 
 def _forward(features: Tensor, weights: dict[str, Tensor]) -> Tensor:
-    columns = features.expand(
-        FOLDS, -1, -1
-    ).mT  # A product with two rows is faster than one with two columns.
+    """Transposed, since a product with two rows is faster than one with two columns."""
+    columns = features.expand(FOLDS, -1, -1).mT
     if "hidden" in weights:
         columns = torch.baddbmm(weights["hidden_bias"].mT, weights["hidden"].mT, columns).relu_()
     return torch.baddbmm(weights["output_bias"].mT, weights["output"].mT, columns).mT
@@ -108,10 +98,7 @@ def _two_layer(features: np.ndarray, targets: np.ndarray, folds: np.ndarray, see
     }
     # A step on the first layer is summed over its inputs, so wide layers take smaller ones.
     rates = {"hidden": RATE * min(1.0, 32 / channels)}
-    moments: Any = {
-        name: ([torch.zeros_like(w)], [torch.zeros_like(w)], [], [torch.zeros(())])
-        for name, w in weights.items()
-    }
+    optimisers = {name: _adam(weight.detach()) for name, weight in weights.items()}
     steps = max(STEPS, 3 * count * units // BATCH)
     x, y = (torch.from_numpy(array).float() for array in (features, targets))
     seen = [np.flatnonzero(folds != fold) for fold in range(FOLDS)]
@@ -119,13 +106,18 @@ def _two_layer(features: np.ndarray, targets: np.ndarray, folds: np.ndarray, see
         for step in range(steps):
             stimuli = torch.from_numpy(np.stack([each[rng.integers(len(each), size=BATCH)] for each in seen]))
             batch: Tensor = x[stimuli, torch.from_numpy(rng.integers(units, size=(FOLDS, BATCH)))]
-            gradients = torch.autograd.grad(
-                mse_loss(_forward(batch, weights), y[stimuli]), [*weights.values()]
-            )
-            for (name, weight), gradient in zip(weights.items(), gradients, strict=True):
-                rate = rates.get(name, RATE) * (1 - step / steps)
-                adam([weight.detach()], [gradient.contiguous()], *moments[name], lr=rate, **ADAM)
+            loss = mse_loss(_forward(batch, weights), y[stimuli])
+            for name, gradient in zip(weights, torch.autograd.grad(loss, [*weights.values()]), strict=True):
+                optimisers[name]([gradient.contiguous()], lr=rates.get(name, RATE) * (1 - step / steps))
     return {name: value.detach().numpy() for name, value in weights.items()}
+
+
+def _adam(weight: Tensor) -> Callable:
+    """One step of torch's Adam. Its class would import the compiler, which takes longer than the fit."""
+    moments = {name: [torch.zeros_like(weight)] for name in ("exp_avgs", "exp_avg_sqs")}
+    state: dict = moments | {"max_exp_avg_sqs": [], "state_steps": [weight.new_zeros(())]}
+    defaults = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
+    return partial(adam, [weight], fused=True, amsgrad=False, maximize=False, **state | defaults)
 
 
 def _ridge(features: np.ndarray, targets: np.ndarray, folds: np.ndarray, _seed: int) -> Weights:

@@ -79,6 +79,7 @@ class Paired:
         return [centre for centre, _ in balanced(self.gratings, np.random.default_rng([self.seed, 2]))]
 
     def _surrounded(self) -> list[Grating]:
+        """In the order Δ × centre × sign."""
         rng = np.random.default_rng([self.seed, 3])
         return [
             replace(centre, delta=float(sign * delta), surround_phase=(centre.phase + lag + phase) % 360)

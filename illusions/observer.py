@@ -116,7 +116,9 @@ class Observer:
         return np.array([grating.orientation for grating in self.design.training])
 
     def _smallest(self) -> np.ndarray:
-        return np.argsort([grating.radius for grating in self.design.tests], kind="stable")[:REACH_CHECKS]
+        """Among equal ones, those whose surrounds are turned most."""
+        deltas, radii = np.transpose([(each.delta, each.radius) for each in self.design.tests])
+        return np.lexsort((-abs(deltas), radii))[:REACH_CHECKS]
 
     def _tests(self, held: bool) -> Features:
         """Of the design's tests, then of the twins of the smallest."""
@@ -124,6 +126,6 @@ class Observer:
             tests, label = self.design.tests, "statistics held" if held else "with surrounds"
             twins = aligned([tests[index] for index in self._smallest()])
             references = self.design.references
-            references += [references[index] for index in self._smallest()]
-            self._read_tests[held] = self.read(tests + twins, label, references if held else None)
+            held_at = references + [references[index] for index in self._smallest()]
+            self._read_tests[held] = self.read(tests + twins, label, held_at if held else None)
         return self._read_tests[held]

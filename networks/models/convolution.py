@@ -40,7 +40,7 @@ def convolution(kernel: Tensor) -> Convolution:
 def _faster(kernel: Tensor, bias: Tensor | None = None) -> Convolution | None:
     outputs, _, size, _ = kernel.shape
     # A GPU and bfloat16 have hardware for the direct sum, and too few bits for the others.
-    if not kernel.is_cpu or torch.is_autocast_enabled("cpu"):
+    if not kernel.is_cpu or torch.is_autocast_enabled("cpu") or torch.jit.is_tracing():
         return None
     if size == 1:
         return partial(_pointwise, kernel.flatten(1), bias)

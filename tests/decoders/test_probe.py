@@ -233,6 +233,17 @@ def test_held_statistics_are_the_partners(norm):
     np.testing.assert_allclose(held, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_a_norm_need_not_have_one_row_an_image_to_be_held(batch_size):
+    norm = nn.GroupNorm(1, 1)
+    model, stimuli = (
+        Apply(lambda x: norm(torch.cat([x, x * x], 1).flatten(0, 1)[:, None]).view(len(x), 6, SIZE, SIZE)),
+        range(1, 10),
+    )
+    held = read(model, stimuli=stimuli, options={"held_at": stimuli}, batch_size=batch_size)
+    np.testing.assert_allclose(held, read(model, stimuli=stimuli), atol=1e-4)
+
+
 def test_norms_that_do_not_span_the_image_are_not_held():
     assert not Probe(nn.Sequential(nn.BatchNorm2d(3), nn.LayerNorm(SIZE)), size=SIZE).trial.normalises
 

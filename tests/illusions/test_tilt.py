@@ -113,9 +113,9 @@ def test_layers_and_timesteps_come_from_one_pass():
     assert family(result, "layer", "GammaNet")["layer"].to_numpy().tolist() == ["conv2_2", "readout_norm"]
     np.testing.assert_array_equal(result["timestep_bias"].sel(timestep=2), result["bias"])
     assert not np.allclose(result["timestep_bias"].sel(timestep=1), result["bias"])
-    stimuli, partners = 12 * 16 + 8, 12 * 8 + 4  # With the twins of the smallest, for the check of reach.
-    # The singles; the stimuli measured and held; their partners, some in two batches; and the trial run.
-    assert sum(passes) <= 40 + 2 * stimuli + partners + 12 + 8
+    stimuli, partners = 12 * 16 + 8, 12 * 8  # With the twins of the smallest, for the check of reach.
+    # The singles; the stimuli measured and held; their partners; and the trial run.
+    assert sum(passes) <= 40 + 2 * stimuli + partners + 8
 
 
 def test_a_bad_layer_or_stimulus_stops_the_run_before_any_work():

@@ -2,11 +2,14 @@
 
 import copy
 import math
+import weakref
 
 import pytest
 import torch
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.functional import conv2d
+from torch.utils.checkpoint import checkpoint
 
 from decoders.threads import torch_threads
 from networks.architectures import build
@@ -115,3 +118,42 @@ def test_torchs_function_transforms_go_through_a_cell():
     cell, maps = shaken(FGRU(16, 3)), torch.rand(1, 16, 9, 9, requires_grad=True)
     [expected] = torch.autograd.grad(cell(maps, maps).sum(), maps)
     torch.testing.assert_close(torch.func.grad(lambda x: cell(x, x).sum())(maps), expected, atol=1e-3, rtol=0)
+
+
+def test_saved_tensors_may_come_back_in_another_layout():
+    cell, maps = shaken(FGRU(16, 3)), torch.rand(2, 16, 9, 9, requires_grad=True)
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, torch.Tensor.contiguous):
+        hooked = cell(maps, maps)
+    assert_agree(hooked, cell(maps, maps), [maps], tolerance=1e-4)
+
+
+def test_autocast_does_not_reach_into_the_backward_pass():
+    maps, kernel = (torch.randn(16, 16, side, side, requires_grad=True) for side in (9, 3))
+    found, expected = winograd(kernel, 1)(maps), conv2d(maps.double(), kernel.double(), padding=1)
+    with torch.autocast("cpu"):
+        assert_agree(found, expected, [maps])
+
+
+def test_a_gradient_of_a_gradient_is_refused_and_never_wrong():
+    cell, maps = FGRU(16, 3), torch.rand(1, 16, 9, 9)
+    with pytest.raises(RuntimeError, match="float64"):
+        torch.autograd.functional.jvp(lambda x: cell(x, x), maps, maps)
+
+
+def test_a_traced_cell_gives_the_same_on_other_maps():
+    cell, (first, second) = shaken(FGRU(16, 3)), torch.rand(2, 1, 16, 9, 9)
+    torch.testing.assert_close(
+        make_fx(cell)(first, first)(second, second), cell(second, second), atol=1e-4, rtol=0
+    )
+
+
+def test_what_is_computed_again_for_a_gradient_is_not_kept():
+    convolve, made = winograd(torch.randn(16, 16, 3, 3, requires_grad=True), 1), []
+
+    def step(maps):
+        result = convolve(maps.clone())
+        made.append(weakref.ref(result.grad_fn))
+        return result.square()
+
+    checkpoint(step, torch.rand(1, 16, 9, 9, requires_grad=True), use_reentrant=False).sum().backward()
+    assert made[1]() is None

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from networks.models.cpu.blocks import layout_of, length, starts
 from networks.models.cpu.calculus import for_slopes, slopes
-from networks.models.cpu.loops import INLINED, Loop, applies, channels_last, parts_of
+from networks.models.cpu.loops import INLINED, Loop, applies, channels_last, first_order, parts_of
 from networks.models.cpu.norm import Normed, norm_gradients
 from networks.models.cpu.operands import prepare, read, write
 
@@ -73,8 +73,10 @@ def _evaluate(loop: Loop, arguments: Sequence[Any], like: Tensor) -> Tensor:
 
 
 def _operand(argument: Any) -> Any:
-    if type(argument) in (float, Normed):
+    if type(argument) is float:
         return argument
+    if type(argument) is Normed:
+        return argument.packed()
     return channels_last(argument) if argument.ndim == 4 else (argument.contiguous(),)
 
 
@@ -88,7 +90,7 @@ class _Fused(torch.autograd.Function):
         return _evaluate(loops[0], _regrouped(fields, normed), fields[0])
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @first_order
     def backward(context: Any, above: Tensor) -> tuple[Tensor | None, ...]:
         (loop, normed, numbers), above = context.rest, channels_last(above)
         fields = [t if n is None else n for t, n in zip(context.saved_tensors, numbers, strict=True)]

@@ -9,6 +9,8 @@ import struct
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,8 @@ SHARED = 40_000  # Values, under which another thread costs more than it saves.
 OPTIONS: Any = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
 INLINED = OPTIONS | {"forceinline": True}
 
-_CODES = {int: "q", float: "d"}
+_PLAIN = Tensor, torch.nn.Parameter
+_CODES = {int: "q", float: "d", torch.float32: "P", torch.float64: "Q"}  # The last two hold pointers.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 _LIBRARY = {"win32": "torch_cpu.dll", "darwin": "libtorch_cpu.dylib"}.get(sys.platform, "libtorch_cpu.so")
 _parallel_for = ctypes.CDLL(str(Path(torch.__file__).parent / "lib" / _LIBRARY)).torch_parallel_for
@@ -32,9 +35,22 @@ def applies(*tensors: Tensor) -> bool:
     """Whether these are plain float32 on a CPU, with nothing tracing what is done to them."""
     if torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"):
         return False
-    if torch._C._are_functorch_transforms_active():
+    if torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack():
         return False
-    return all(each.is_cpu and each.dtype is torch.float32 for each in tensors)
+    return all(type(each) in _PLAIN and each.is_cpu and each.dtype is torch.float32 for each in tensors)
+
+
+def first_order(backward: Callable) -> Callable:
+    """For a backward pass made of loops, which autograd cannot follow and autocast must not touch."""
+
+    @wraps(backward)
+    def run(*arguments: Any) -> Any:
+        if torch.is_grad_enabled():
+            raise RuntimeError("On a CPU, create_graph needs the network in float64. torch.func does not.")
+        with torch.autocast("cpu", enabled=False) if torch.is_autocast_enabled("cpu") else nullcontext():
+            return backward(*arguments)
+
+    return run
 
 
 def channels_last(maps: Tensor) -> Tensor:
@@ -56,7 +72,7 @@ class Loop:
     """`loop(parts, *arguments)` has each thread call `function(first, last, job)` for its own parts.
 
     `job[0]` is `(parts, *arguments)`: numbers, tensors and tuples of them. A tensor arrives as a bare
-    pointer, so its type, layout and length are the caller's to ensure. Closures of one function each need
+    pointer, so its layout and length are the caller's to ensure. Closures of one function each need
     a `name`, under which they are kept once compiled.
     """
 
@@ -84,8 +100,9 @@ def _flatten(values: tuple, fields: list[float]) -> str:
         elif isinstance(value, tuple):
             code = _flatten(value, fields)
         else:
+            code = _CODES[value.dtype]
             fields.append(value.data_ptr())
-        form += code or "P"
+        form += code
     return form + " "
 
 

@@ -20,10 +20,15 @@ class Normed(NamedTuple):
     moments: Tensor
     eps: float
 
+    def packed(self) -> "Normed":
+        """As the loops read it."""
+        maps, weight, bias, moments, eps = self
+        return Normed(channels_last(maps), weight.contiguous(), bias.contiguous(), moments.contiguous(), eps)
+
 
 def normed(maps: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Normed:
     maps = channels_last(maps)
-    return Normed(maps, weight.contiguous(), bias.contiguous(), _moments(maps, maps), eps)
+    return Normed(maps, weight, bias, _moments(maps, maps), eps)
 
 
 def norm_gradients(norm: Normed, above: Tensor) -> list[Tensor | None]:
@@ -38,7 +43,7 @@ def _moments(left: Tensor, right: Tensor) -> Tensor:
     parts, layout = parts_of(left), layout_of(left.shape)
     shares = left.new_zeros((parts, *layout[:2], 2), dtype=torch.float64)
     _average(parts, layout, left, right, shares)
-    return shares if parts == 1 else shares.sum(0)
+    return shares if parts == 1 else shares.sum(0, keepdim=True)
 
 
 @Loop

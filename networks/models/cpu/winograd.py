@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d
 
-from networks.models.cpu.loops import Loop, applies, channels_last, parts_of
+from networks.models.cpu.loops import Loop, applies, channels_last, first_order, parts_of
 from networks.models.cpu.tiles import tile_loop
 
 SIDE = 6
@@ -64,7 +64,9 @@ def winograd(kernel: Tensor, padding: int, bias: Tensor | None = None) -> Callab
         if not torch.is_grad_enabled():
             return _convolve(activity, weights, bias, transforms, padding)
         result, passed_on = _Winograd.apply(activity, weights, bias, transforms, padding)
-        weights = passed_on if weights.requires_grad else weights
+        # A timestep that is computed again during the backward pass must not be kept.
+        if weights.requires_grad and torch._C._current_graph_task_id() == -1:
+            weights = passed_on
         return result
 
     return convolve
@@ -95,7 +97,7 @@ class _Winograd(torch.autograd.Function):
         return _convolve(activity, weights, *rest), weights.detach()
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @first_order
     def backward(context: Any, above: Tensor | None, of_weights: Tensor | None) -> tuple[Tensor | None, ...]:
         """The gradient is a convolution by the kernel turned round, or else of the tiles turned round."""
         if above is None:
