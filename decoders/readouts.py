@@ -116,7 +116,7 @@ def _adam(weight: Tensor) -> Callable:
     """One step of torch's Adam. Its class would import the compiler, which takes longer than the fit."""
     moments = {name: [torch.zeros_like(weight)] for name in ("exp_avgs", "exp_avg_sqs")}
     state: dict = moments | {"max_exp_avg_sqs": [], "state_steps": [weight.new_zeros(())]}
-    defaults = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
+    defaults: dict = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
     return partial(adam, [weight], fused=True, amsgrad=False, maximize=False, **state | defaults)
 
 
