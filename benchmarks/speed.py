@@ -24,9 +24,10 @@ Prepare = Callable[[], work.Work]
 NETWORKS = ("gammanet-mini", "gammanet", "bdcn-mini", "bdcn", "gammanet-em", "unet-em")
 
 
-def rows(large: bool, device: str) -> Iterator[tuple[str, Prepare, dict[str, Prepare]]]:
+def rows(large: bool, side: int | None, device: str) -> Iterator[tuple[str, Prepare, dict[str, Prepare]]]:
     """Each row's name, its work, and that of its baselines."""
     scale, shape = (10, (320, 480)) if large else (1, (128, 128))
+    shape = (side, side) if side else shape
     peers = {"stimupy": partial(work.rendering, peer=True), "PsychoPy": work.psychopy_rendering}
     yield "rendering 10 stimuli of 500 px", work.rendering, peers
     for name in NETWORKS:
@@ -67,11 +68,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*")
     parser.add_argument("--large", action="store_true")
+    parser.add_argument("--side", type=int, help="Of the networks' images, in place of the usual shape.")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--no-baselines", action="store_true", help="A large training step's takes 30 GB.")
     options = parser.parse_args()
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for name, ours, baselines in rows(options.large, options.device):
+        for name, ours, baselines in rows(options.large, options.side, options.device):
             if not any(word in name for word in options.words or [""]):
                 continue
             print(name, end=": ", flush=True)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, fold, linear, pad
 
+from networks.models.cpu.loops import channels_last
 from networks.models.cpu.winograd import suits_winograd, winograd
 
 Convolution = Callable[[Tensor], Tensor]
@@ -34,7 +35,7 @@ class Conv(nn.Conv2d):
 
 def convolution(kernel: Tensor) -> Convolution:
     """Prepare a kernel that will be applied several times."""
-    return _faster(kernel) or partial(conv2d, weight=kernel, padding=kernel.shape[-1] // 2)
+    return _faster(kernel) or partial(conv2d, weight=channels_last(kernel), padding=kernel.shape[-1] // 2)
 
 
 def _faster(kernel: Tensor, bias: Tensor | None = None) -> Convolution | None:

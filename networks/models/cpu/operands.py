@@ -4,7 +4,9 @@ A map is a pointer, a gain a pointer in a tuple, a `Normed` a longer tuple, and 
 through a tuple of mixed types only by recursion, so each function here is chosen by the first one's kind.
 """
 
-# mypy: allow-untyped-defs
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numba import types
 from numba.extending import overload
@@ -14,12 +16,12 @@ from networks.models.cpu.loops import INLINED
 from networks.models.cpu.norm import scale_and_shift
 
 
-def by_types(choose):
+def by_types(choose: Callable) -> Callable:
     """`choose` takes the arguments' types, and gives the function to compile for them."""
     return overload(choose, jit_options=INLINED, strict=False)(choose)
 
 
-def _kind(operands):
+def _kind(operands: Any) -> str | None:
     if not len(operands):
         return None
     if isinstance(first := operands[0], types.BaseTuple):
@@ -28,10 +30,10 @@ def _kind(operands):
 
 
 @by_types
-def prepare(operands, *where):
+def prepare(operands: Any, *where: Any) -> Any:
     """The operands, with their rows for one image. `where` is the layout and the image."""
 
-    def normed(operands, *where):
+    def normed(operands: Any, *where: Any) -> Any:
         scale, shift = scale_and_shift(operands[0], *where)
         return (operands[0][0], scale, shift), *prepare(operands[1:], *where)
 
@@ -48,10 +50,10 @@ def prepare(operands, *where):
 
 
 @by_types
-def read(prepared, at, i):
+def read(prepared: Any, at: int, i: int) -> Any:
     """The values at `at` in the maps, which is `i` in its block."""
 
-    def normed(prepared, at, i):
+    def normed(prepared: Any, at: int, i: int) -> Any:
         maps, scale, shift = prepared[0]
         return maps[at] * scale[i] + shift[i], *read(prepared[1:], at, i)
 
@@ -65,14 +67,14 @@ def read(prepared, at, i):
 
 
 @by_types
-def write(targets, slopes, above, at, i):
+def write(targets: Any, slopes: Any, above: Any, at: int, i: int) -> Any:
     """Store the gradient by each map, and add up that by each gain."""
 
-    def to_map(targets, slopes, above, at, i):
+    def to_map(targets: Any, slopes: Any, above: Any, at: int, i: int) -> None:
         targets[0][at] = above * slopes[0]
         write(targets[1:], slopes[1:], above, at, i)
 
-    def to_gain(targets, slopes, above, at, i):
+    def to_gain(targets: Any, slopes: Any, above: Any, at: int, i: int) -> None:
         targets[0][0][i] += above * slopes[0]
         write(targets[1:], slopes[1:], above, at, i)
 

@@ -1,6 +1,6 @@
 """Multiplying each small tile of some maps by a matrix on both sides, for channels last."""
 
-# mypy: allow-untyped-defs, disable-error-code="call-arg"
+# mypy: disable-error-code="call-arg"
 from functools import reduce
 from typing import Any
 
@@ -56,15 +56,15 @@ def tile_loop(factors: np.ndarray, gathering: bool) -> Loop:
 
 
 @intrinsic
-def _pointer(_typing, array):
-    def build(context, builder, _signature, arguments):
+def _pointer(_typing: Any, array: Any) -> Any:
+    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return context.make_array(array)(context, builder, arguments[0]).data
 
     return types.CPointer(array.dtype)(array), build
 
 
 @intrinsic
-def _both_sides(_typing, matrix, source, target):
+def _both_sides(_typing: Any, matrix: Any, source: Any, target: Any) -> Any:
     """On `LANES` channels. A tile is a pointer, an offset, and the strides of its rows and columns.
 
     Numba uses vector instructions only in long loops, so these are spelled out. The matrix is a constant,
@@ -73,19 +73,19 @@ def _both_sides(_typing, matrix, source, target):
     vector, fast = ir.VectorType(ir.FloatType(), LANES), ["fast"]
     outputs, inputs = range(len(matrix)), range(len(matrix[0]))
 
-    def build(_context, builder, _signature, arguments):
-        def place(tile, row, column):
+    def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        def place(tile: Any, row: int, column: int) -> Any:
             pointer, at, *strides = (builder.extract_value(tile, index) for index in range(4))
             for stride, steps in zip(strides, (row, column), strict=True):
                 at = builder.add(at, builder.mul(stride, stride.type(steps)))
             return builder.bitcast(builder.gep(pointer, [at]), vector.as_pointer())
 
-        def factor(row, column):
+        def factor(row: int, column: int) -> Any:
             value = builder.fptrunc(builder.extract_value(arguments[0], [row, column]), vector.element)
             first = builder.insert_element(vector(None), value, ir.IntType(32)(0))
             return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
-        def mixed(line):
+        def mixed(line: Any) -> list:
             terms = ([builder.fmul(factor(i, k), line[k], flags=fast) for k in inputs] for i in outputs)
             return [reduce(lambda a, b: builder.fadd(a, b, flags=fast), each) for each in terms]
 
