@@ -39,12 +39,12 @@ def slopes(equation: Callable, before: Any, after: Any) -> Any:
     return by_the_next if len(after) else lambda equation, before, after: ()
 
 
-@overload(torch.threshold_, jit_options=INLINED)
+@overload(torch.threshold_, jit_options=INLINED, strict=False)
 def _threshold(x: Any, threshold: Any, value: Any) -> Any:
     return lambda x, threshold, value: value if x.real <= threshold.real else x
 
 
-@overload(torch.sigmoid, jit_options=INLINED)
+@overload(torch.sigmoid, jit_options=INLINED, strict=False)
 def _sigmoid(x: Any) -> Any:
     """exp has no vector instruction, so it is a polynomial times a float whose exponent is set directly."""
 
