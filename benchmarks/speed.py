@@ -1,7 +1,7 @@
 """Each feature beside its baselines: python -m benchmarks.speed [--large] [--device cuda] [WORD…]
 
 Only rows whose name holds one of the words are run. Each timing is made in a process of its own, whose peak
-memory is reported: the best of three runs, or one run if that takes over ten seconds. Use an idle machine.
+memory is reported: the best of three runs, or of two if they take over ten seconds. Use an idle machine.
 Rendering's baselines need pip install ".[benchmarks,people]" and a display.
 """
 
@@ -55,7 +55,7 @@ def measure(prepare: Prepare) -> tuple[float, float]:
     """Seconds, and peak gigabytes."""
     keep_freed_memory()
     times: list[float] = []
-    while len(times) < 3 and min(times, default=0) < 10:
+    while len(times) < (3 if min(times, default=0) < 10 else 2):
         with tempfile.TemporaryDirectory() as os.environ["ASKEW_CACHE"]:
             run, started = prepare(), time.perf_counter()
             run()

@@ -27,6 +27,7 @@ SCALES = np.array([6, -4, -4, 1, 1, 24]) / 24  # Of the rows of G.
 NARROWEST = 16  # Channels, under which the transforms cost more than they save.
 SMALL = 0.2  # Pixels for each channel, under which the larger kernel costs more than it saves.
 CHUNK = 256  # Tiles a thread: enough for fast matrix products, and few enough to stay in the cache.
+PLANE = 110_000  # Values. Twice as many in 36 planes would be mapped afresh by each allocation.
 
 
 class Transforms:
@@ -78,7 +79,7 @@ def _convolve(
     activity, (count, _, *plane) = channels_last(activity), activity.shape
     shape = count, weights.shape[1], *(side + 2 * padding - transforms.size + 1 for side in plane)
     result = torch.empty(shape, dtype=torch.float32, device="cpu", memory_format=torch.channels_last)
-    for chunk in _chunks(result, transforms.step, turned=0):
+    for chunk in _chunks(result, weights, transforms.step, turned=0):
         products = torch.bmm(chunk.gather(INPUTS, activity, padding), weights.mT)
         if bias is not None:
             products[SIDE + 1].add_(bias)  # The plane of the point 1 reaches every output unchanged.
@@ -106,7 +107,7 @@ class _Winograd(torch.autograd.Function):
         activity, above = channels_last(activity), channels_last(above)
         for_activity, for_weights, for_bias, *_ = context.needs_input_grad
         of_activity = torch.empty_like(activity) if for_activity else None
-        for chunk in _chunks(activity, transforms.step, turned=1):
+        for chunk in _chunks(activity, weights, transforms.step, turned=1):
             tiles = chunk.gather(INPUTS, above, transforms.size - 1 - context.padding)
             if of_activity is not None:
                 chunk.move(transforms.outputs, of_activity, 0, torch.bmm(tiles, weights))
@@ -134,11 +135,12 @@ class Chunk(NamedTuple):
         loop(parts_of(planes), maps, maps.shape, grid, self.turned, planes, self.start, self.tiles)
 
 
-def _chunks(outputs: Tensor, step: int, turned: int) -> Iterator[Chunk]:
+def _chunks(outputs: Tensor, weights: Tensor, step: int, turned: int) -> Iterator[Chunk]:
     count, _, height, width = outputs.shape
     down, across = -(-height // step), -(-width // step)
     total = count * down * across
+    wanted = min(CHUNK * torch.get_num_threads(), PLANE // max(weights.shape[1:]))
     # Planes of an odd length do not all fall on the same lines of the cache.
-    size = -(-total // max(total // (CHUNK * torch.get_num_threads()), 1)) | 1
+    size = -(-total // max(total // wanted, 1)) | 1
     for start in range(0, total, size):
         yield Chunk((down, across, step), turned, start, min(size, total - start))
