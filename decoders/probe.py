@@ -5,6 +5,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -77,6 +78,7 @@ class Probe:
         """
         self._check_room(len(stimuli), patch)
 
+        @lru_cache(4096)  # Stimuli share partners.
         def pixels(stimulus: Stimulus) -> str:
             return content_key(draw(stimulus, self.size))
 

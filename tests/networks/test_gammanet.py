@@ -207,6 +207,15 @@ def test_recomputing_timesteps_gives_the_same_gradients(pathway, monkeypatch):
     )
 
 
+@pytest.mark.parametrize("lesion", [{}, {"rectified": False}, {"additive": False}, {"multiplicative": False}])
+def test_the_compiled_loops_of_float32_agree_with_torch_in_float64(lesion):
+    plan = GammaNetArchitecture(**TINY | {"widths": (3, 32, 33, 40, 4)}, nu=1, **lesion)
+    network, images = build(plan, Preprocessing()), torch.rand(2, 3, 67, 50, generator=torch.manual_seed(0))
+    shaken(network, 0)
+    expected = network(images.double())
+    assert (network.float()(images) - expected).abs().max() < 2e-3 * expected.std()
+
+
 @pytest.mark.filterwarnings("ignore:The .grad attribute")  # Raised inside torch.compile.
 def test_a_cell_compiles_once_and_whole():
     graphs = []
