@@ -18,7 +18,7 @@ from networks.models.cpu.operands import by_types
 
 # 2^x within ±½, to 1e-7, by least squares.
 POWER = np.array([0.0013267069, 0.0096755546, 0.055507432, 0.2402212, 0.69314695, 1.0000001], np.float32)
-ONE, LOG2_E, BOUND = np.array([1, np.log2(np.e), 60], np.float32)
+ONE, LOG2_E, BOUND = np.array([1, 1 / np.log(2), 60], np.float32)
 STEP = np.complex64(2**-20 * 1j)
 
 
