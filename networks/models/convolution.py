@@ -5,10 +5,11 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, fold, linear, pad
+from torch.nn.functional import conv2d, pad
 
-from networks.models.cpu.loops import channels_last
-from networks.models.cpu.winograd import suits_winograd, winograd
+from networks.models.cpu.kernels import Kernel, suits
+from networks.models.cpu.loops import applies, channels_last
+from networks.models.cpu.taps import add_taps
 
 Convolution = Callable[[Tensor], Tensor]
 
@@ -40,26 +41,30 @@ def convolution(kernel: Tensor) -> Convolution:
 
 def _faster(kernel: Tensor, bias: Tensor | None = None) -> Convolution | None:
     outputs, _, size, _ = kernel.shape
-    # A GPU and bfloat16 have hardware for the direct sum, and too few bits for the others.
-    if not kernel.is_cpu or torch.is_autocast_enabled("cpu") or torch.jit.is_tracing():
+    if suits(kernel):
+        return Kernel(kernel, size // 2, bias)
+    if outputs == 1 and applies(kernel):
+        apply = _scattered(kernel)
+    # A GPU and bfloat16 have hardware for the direct sum, and too few bits for a transform.
+    elif (
+        7 <= size <= 21 and kernel.is_cpu and not (torch.is_autocast_enabled("cpu") or torch.jit.is_tracing())
+    ):
+        apply = _fourier(kernel)
+    else:
         return None
-    if size == 1:
-        return partial(_pointwise, kernel.flatten(1), bias)
-    if suits_winograd(kernel):
-        return winograd(kernel, size // 2, bias)
-    apply = partial(_scattered, kernel) if outputs == 1 else _fourier(kernel) if 7 <= size <= 21 else None
-    return apply if apply is None or bias is None else lambda maps: apply(maps).add_(bias[:, None, None])
+    return apply if bias is None else lambda maps: apply(maps).add_(bias[:, None, None])
 
 
-def _pointwise(weight: Tensor, bias: Tensor | None, activity: Tensor) -> Tensor:
-    return linear(activity.permute(0, 2, 3, 1), weight, bias).permute(0, 3, 1, 2)
-
-
-def _scattered(kernel: Tensor, activity: Tensor) -> Tensor:
+def _scattered(kernel: Tensor) -> Convolution:
     """One output would leave vector lanes idle. Compute each tap as a channel, and add them shifted."""
-    size = kernel.shape[-1]
-    taps = kernel.flip(2, 3).flatten(2).mT.expand(len(activity), -1, -1) @ activity.flatten(2)
-    return fold(taps, activity.shape[2:], size, padding=size // 2)
+    size, taps = kernel.shape[-1], Kernel(kernel.flatten(2).permute(2, 1, 0)[..., None], 0)
+
+    def convolve(activity: Tensor) -> Tensor:
+        if taps.takes(activity):
+            return add_taps(taps(activity), size)
+        return conv2d(activity, kernel, padding=size // 2)
+
+    return convolve
 
 
 def _fourier(kernel: Tensor) -> Convolution:

@@ -1,18 +1,18 @@
 """The feedback gated recurrent unit (Linsley, Kim, Ashok & Serre 2020, Appendix A)."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn, threshold_
 
-from networks.models.convolution import Conv, Convolution, convolution
+from networks.models.convolution import Conv, convolution
 from networks.models.cpu.elementwise import elementwise
 from networks.models.norms import NORMS, lazily
 from networks.settings import Settings
 
-Connections = tuple[Convolution, Convolution]
+Connections = tuple[Any, ...]  # Prepared convolutions.
 Gain = Tensor | float
 
 
@@ -74,16 +74,17 @@ class FGRU(nn.Module):
         self.norm_gs.bias.data, self.norm_gf.bias.data = -chronos, chronos
 
     def connections(self) -> Connections:
-        """Convolution with W^S and with W^F, for a caller to prepare once and pass in at every timestep."""
-        return convolution(unpack(self.w_s)), convolution(unpack(self.w_f))
+        """The kernels, for a caller to prepare once and pass in at every timestep."""
+        gates = (each.prepared() for each in (self.u_a, self.u_m, self.u_f))
+        return convolution(unpack(self.w_s)), convolution(unpack(self.w_f)), *gates
 
     def forward(self, drive: Tensor, state: Tensor, connections: Connections | None = None) -> Tensor:
         """Advance one timestep."""
-        w_s, w_f = connections or self.connections()
-        gate = lazily(self.norm_gs, self.u_a(state) * self.u_m(state))
+        w_s, w_f, u_a, u_m, u_f = connections or self.connections()
+        gate = lazily(self.norm_gs, self.u_a(state, u_a) * self.u_m(state, u_m))
         suppression = lazily(self.norm_cs, w_s(_attend(state, gate)))
         suppressed = _suppress(drive, state, suppression, self.alpha, self.mu, self.floor)
-        update = lazily(self.norm_gf, self.u_f(suppressed))
+        update = lazily(self.norm_gf, self.u_f(suppressed, u_f))
         facilitation = lazily(self.norm_cf, w_f(suppressed))
         return _facilitate(suppressed, facilitation, state, update, self.nu, self.omega, self.floor)
 

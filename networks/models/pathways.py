@@ -27,14 +27,15 @@ class TopDown(nn.Module):
 
     cell: FGRU
 
-    def feedback(self, below: Tensor, above: Tensor, memory: Memory) -> Tensor:
+    def feedback(self, below: Tensor, above: Tensor, connections: Connections, memory: Memory) -> Tensor:
         raise NotImplementedError
 
     def connections(self) -> Connections:
-        return self.cell.connections()
+        """The cell's, and then those of this link's own convolutions."""
+        return self.cell.connections(), *(each.prepared() for each in self.children() if type(each) is Conv)
 
     def forward(self, below: Tensor, above: Tensor, connections: Connections, memory: Memory) -> Tensor:
-        return below + self.cell(below, self.feedback(below, above, memory), connections)
+        return below + self.cell(below, self.feedback(below, above, connections[1:], memory), connections[0])
 
 
 class VGGPathway(VGG):
@@ -60,9 +61,11 @@ class BottleneckTopDown(TopDown):
         self.narrow = orthogonal_conv(above, bottleneck, 1, bias=True)
         self.widen = orthogonal_conv(bottleneck, below, 1, bias=True)
 
-    def feedback(self, below: Tensor, above: Tensor, memory: Memory) -> Tensor:
+    def feedback(self, below: Tensor, above: Tensor, connections: Connections, memory: Memory) -> Tensor:
+        narrow, widen = connections
         # A 1×1 convolution commutes with resizing, and is cheaper before it.
-        return relu(self.widen(relu(enlarge(self.narrow(self.norm(above)), below, self.stretch))))
+        enlarged = enlarge(self.narrow(self.norm(above), narrow), below, self.stretch)
+        return relu(self.widen(relu(enlarged), widen))
 
 
 class MinimalGatedUnit(nn.Module):
@@ -110,6 +113,6 @@ class GatedTopDown(TopDown):
         self.conv_gate = MinimalGatedUnit(below, ("down", stage))
         self.norm = NORMS[plan.norm](below)
 
-    def feedback(self, below: Tensor, above: Tensor, memory: Memory) -> Tensor:
+    def feedback(self, below: Tensor, above: Tensor, connections: Connections, memory: Memory) -> Tensor:
         enlarged = self.enlarge(above)[..., : below.shape[2], : below.shape[3]]
-        return self.norm(self.conv_gate(self.conv(self.enlarge_gate(enlarged, memory)), memory))
+        return self.norm(self.conv_gate(self.conv(self.enlarge_gate(enlarged, memory), *connections), memory))

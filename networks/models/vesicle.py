@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d, max_pool2d, pad
 
 from networks.models.convolution import Convolution
-from networks.models.cpu.winograd import suits_winograd, winograd
+from networks.models.cpu.kernels import Kernel, suits
 from networks.models.network import Network, Preprocessing
 from networks.models.vgg import Prepared, Width
 from networks.settings import Settings
@@ -26,7 +26,7 @@ class VesicleArchitecture(Settings):
 
 class Dilatable(nn.Conv2d):
     def prepared(self) -> Convolution | None:
-        return winograd(self.weight, 0, self.bias) if suits_winograd(self.weight) else None
+        return Kernel(self.weight, 0, self.bias) if suits(self.weight) else None
 
     def forward(self, activity: Tensor, dilation: int = 1, faster: Convolution | None = None) -> Tensor:
         height, width = (side - 4 * dilation for side in activity.shape[2:])

@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 from decoders.threads import torch_threads
 from networks.architectures import build
 from networks.models.cpu.elementwise import elementwise
-from networks.models.cpu.winograd import winograd
+from networks.models.cpu.kernels import Kernel
 from networks.models.fgru import FGRU, _attend
 from networks.models.gammanet import GammaNetArchitecture
 from networks.models.network import Preprocessing
@@ -51,13 +51,13 @@ def test_winograd_tiles_give_the_direct_sum(shape, size, padding, threads):
     inputs = torch.randn(shape[0], 40, *shape[1:]), torch.randn(17, 40, size, size), torch.randn(17)
     activity, kernel, bias = (each.requires_grad_() for each in inputs)
     expected = conv2d(activity.double(), kernel.double(), bias.double(), padding=padding)
-    assert_agree(winograd(kernel, padding, bias)(activity), expected, inputs)
+    assert_agree(Kernel(kernel, padding, bias)(activity), expected, inputs)
 
 
 def test_each_use_of_one_kernel_adds_to_its_gradient_only_if_it_counts():
     torch.manual_seed(0)
     inputs = activity, kernel = [torch.randn(16, 16, side, side, requires_grad=True) for side in (9, 3)]
-    convolve = winograd(kernel, 1)
+    convolve = Kernel(kernel, 1)
     once, _unused = convolve(activity), convolve(activity + 1)
     found = convolve(once)
     torch.autograd.grad(found.sum(), activity, retain_graph=True)
@@ -68,7 +68,7 @@ def test_each_use_of_one_kernel_adds_to_its_gradient_only_if_it_counts():
 @pytest.mark.parametrize("activity", [torch.ones(1, 3, 30, 30), torch.ones(1, 16, 30, 30).double()])
 def test_maps_that_do_not_suit_the_kernel_get_torchs_error(activity):
     with pytest.raises(RuntimeError, match="expected"):
-        winograd(torch.ones(16, 16, 3, 3), 1)(activity)
+        Kernel(torch.ones(16, 16, 3, 3), 1)(activity)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 2, 3), (3, 5, 7, 1), (2, 24, 19, 33), (1, 513, 4, 4)])
@@ -129,7 +129,7 @@ def test_saved_tensors_may_come_back_in_another_layout():
 
 def test_autocast_does_not_reach_into_the_backward_pass():
     maps, kernel = (torch.randn(16, 16, side, side, requires_grad=True) for side in (9, 3))
-    found, expected = winograd(kernel, 1)(maps), conv2d(maps.double(), kernel.double(), padding=1)
+    found, expected = Kernel(kernel, 1)(maps), conv2d(maps.double(), kernel.double(), padding=1)
     with torch.autocast("cpu"):
         assert_agree(found, expected, [maps])
 
@@ -148,7 +148,7 @@ def test_a_traced_cell_gives_the_same_on_other_maps():
 
 
 def test_what_is_computed_again_for_a_gradient_is_not_kept():
-    convolve, made = winograd(torch.randn(16, 16, 3, 3, requires_grad=True), 1), []
+    convolve, made = Kernel(torch.randn(16, 16, 3, 3, requires_grad=True), 1), []
 
     def step(maps):
         result = convolve(maps.clone())

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from networks.models.cpu.loops import INLINED, share
+from networks.models.cpu.loops import INLINED, Constant, share
 
 Layout = tuple[int, int, int, int]  # Images, channels, values in an image, and values in a block.
 
@@ -20,7 +20,7 @@ def layout_of(shape: tuple[int, ...]) -> Layout:
     """A block is whole pixels and whole vectors, and short enough to stay in the first cache."""
     count, channels, height, width = shape
     least = math.lcm(channels, 32)
-    return count, channels, channels * height * width, least * -(-384 // least)
+    return Constant((count, channels, channels * height * width, least * -(-384 // least)))
 
 
 @register_jitable(**INLINED)

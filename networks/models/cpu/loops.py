@@ -9,7 +9,6 @@ import struct
 import sys
 import zlib
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -19,12 +18,14 @@ from numba import cfunc, from_dtype, typeof, types
 from numba.extending import register_jitable
 from torch import Tensor
 
+LANES = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8  # Values in a vector.
 SHARED = 40_000  # Values, under which another thread costs more than it saves.
 OPTIONS: Any = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
 INLINED = OPTIONS | {"forceinline": True}
 
+_CPU = torch.device("cpu")
 _PLAIN = Tensor, torch.nn.Parameter
-_CODES = {int: "q", float: "d", torch.float32: "P", torch.float64: "Q"}  # The last two hold pointers.
+_POINTERS = {torch.float32: "P", torch.float64: "Q"}  # As `struct` calls two kinds of word.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 _LIBRARY = {"win32": "torch_cpu.dll", "darwin": "libtorch_cpu.dylib"}.get(sys.platform, "libtorch_cpu.so")
 _parallel_for = ctypes.CDLL(str(Path(torch.__file__).parent / "lib" / _LIBRARY)).torch_parallel_for
@@ -33,28 +34,34 @@ _parallel_for.argtypes = [ctypes.c_int64] * 3 + [ctypes.c_void_p, ctypes.c_char_
 
 def applies(*tensors: Tensor) -> bool:
     """Whether these are plain float32 on a CPU, with nothing tracing what is done to them."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"):
+    if torch.compiler.is_compiling() or torch._C._is_tracing() or torch.is_autocast_enabled("cpu"):
         return False
     if torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack():
         return False
-    return all(type(each) in _PLAIN and each.is_cpu and each.dtype is torch.float32 for each in tensors)
+    for each in tensors:  # noqa: SIM110, since all() takes twice as long.
+        if not (type(each) in _PLAIN and each.is_cpu and each.dtype is torch.float32):
+            return False
+    return True
 
 
 def first_order(backward: Callable) -> Callable:
-    """For a backward pass made of loops, which autograd cannot follow and autocast must not touch."""
+    """For a backward pass made of loops, which autograd cannot follow."""
 
     @wraps(backward)
     def run(*arguments: Any) -> Any:
         if torch.is_grad_enabled():
             raise RuntimeError("On a CPU, create_graph needs the network in float64. torch.func does not.")
-        with torch.autocast("cpu", enabled=False) if torch.is_autocast_enabled("cpu") else nullcontext():
-            return backward(*arguments)
+        return backward(*arguments)
 
     return run
 
 
 def channels_last(maps: Tensor) -> Tensor:
     return maps.contiguous(memory_format=torch.channels_last)
+
+
+def new_maps(shape: tuple[int, ...]) -> Tensor:
+    return torch.empty(shape, dtype=torch.float32, device=_CPU, memory_format=torch.channels_last)
 
 
 def parts_of(maps: Tensor) -> int:
@@ -78,7 +85,7 @@ class Loop:
 
     def __init__(self, function: Callable[[int, int, Any], None], name: str = "") -> None:
         # Numba notices changes to the function's own file, but not to those of its helpers.
-        function.__qualname__ = f"{function.__name__}{name}_{_SOURCES:08x}"
+        function.__qualname__ = f"{function.__name__}{name}_{LANES}_{_SOURCES:08x}"
         self._function = function
         self._compiled: dict[str, Any] = {}
 
@@ -91,18 +98,32 @@ class Loop:
         _parallel_for(0, arguments[0], 1, self._compiled[form].address, struct.pack(form, *fields))
 
 
+class Constant(tuple):
+    """Arguments that many calls share, and that are flattened only once."""
+
+    def __init__(self, values: tuple) -> None:
+        self.fields: list[float] = []
+        self.form = _flatten(values, self.fields)
+
+
 def _flatten(values: tuple, fields: list[float]) -> str:
     """Add to `fields`, and give their format for `struct`, with spaces around each tuple."""
     form = " "
     for value in values:
-        if code := _CODES.get(type(value)):
-            fields.append(value)
-        elif isinstance(value, tuple):
-            code = _flatten(value, fields)
-        else:
-            code = _CODES[value.dtype]
+        if (kind := type(value)) in _PLAIN:
             fields.append(value.data_ptr())
-        form += code
+            form += _POINTERS[value.dtype]
+        elif kind is int or kind is float:
+            fields.append(value)
+            form += "q" if kind is int else "d"
+        elif kind is Constant:
+            fields += value.fields
+            form += value.form
+        elif kind is torch.Size:
+            fields += value
+            form += f" {len(value)}q "
+        else:
+            form += _flatten(value, fields)
     return form + " "
 
 

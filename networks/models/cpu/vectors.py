@@ -1,0 +1,44 @@
+"""Pointers and vectors in LLVM's terms. Numba uses vector instructions only in long loops."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+# What it decorates takes a typing context first, which its callers do not give.
+instruction: Any = intrinsic(prefer_literal=True)
+
+
+@instruction
+def shifted(_typing: Any, pointer: Any, _offset: Any) -> Any:
+    return pointer(pointer, types.intp), lambda _, builder, _signature, given: builder.gep(
+        given[0], given[1:]
+    )
+
+
+@instruction
+def aligned(_typing: Any, array: Any) -> Any:
+    """A pointer to the first whole cache line of an array, which must outlive it."""
+
+    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        start, word = context.make_array(array)(context, builder, arguments[0]).data, ir.IntType(64)
+        spare = builder.and_(builder.neg(builder.ptrtoint(start, word)), word(63))
+        return builder.gep(start, [builder.udiv(spare, word(array.dtype.bitwidth // 8))])
+
+    return types.CPointer(array.dtype)(array), build
+
+
+def fields(builder: Any, values: Any) -> list:
+    """Of a tuple."""
+    return [builder.extract_value(values, index) for index in range(len(values.type))]
+
+
+def moved(builder: Any, pointer: Any, stride: Any, steps: Any) -> Any:
+    return builder.gep(pointer, [builder.mul(stride, stride.type(steps) if type(steps) is int else steps)])
+
+
+def spread(builder: Any, value: Any, lanes: int) -> Any:
+    """A vector that has `value` in every lane."""
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
