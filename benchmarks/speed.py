@@ -1,12 +1,11 @@
 """Each feature beside its baselines: python -m benchmarks.speed [--large] [--device cuda] [WORD…]
 
-Only rows whose name holds one of the words are run. Each timing is made in a process of its own, whose peak
-memory is reported: the best of three runs, or of two if they take over ten seconds. Use an idle machine.
+Only rows whose name holds one of the words are run. askew and each baseline have a process of their own,
+and take turns, since a shared machine's pace drifts. Times and ratios are medians over the rounds.
 Rendering's baselines need pip install ".[benchmarks,people]" and a display.
 """
 
 import argparse
-import multiprocessing
 import os
 import resource
 import sys
@@ -14,7 +13,11 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
 
 from analyses.__main__ import commands
 from analyses.process import keep_freed_memory
@@ -51,17 +54,35 @@ def rows(large: bool, side: int | None, device: str) -> Iterator[tuple[str, Prep
         yield f"start-up of {command}", partial(work.command, command, "--help"), {}
 
 
-def measure(prepare: Prepare) -> tuple[float, float]:
-    """Seconds, and peak gigabytes."""
-    keep_freed_memory()
-    times: list[float] = []
-    while len(times) < (3 if min(times, default=0) < 10 else 2):
-        with tempfile.TemporaryDirectory() as os.environ["ASKEW_CACHE"]:
-            run, started = prepare(), time.perf_counter()
-            run()
-            times.append(time.perf_counter() - started)
+def run_once(prepare: Prepare) -> tuple[float, float]:
+    """Seconds, and this process's peak gigabytes so far."""
+    with tempfile.TemporaryDirectory() as os.environ["ASKEW_CACHE"]:
+        run = prepare()
+        time.sleep(0.03)  # Until the threads of the last to run stop spinning.
+        started = time.perf_counter()
+        run()
+        seconds = (time.perf_counter() - started) * getattr(run, "times", 1)
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return min(times) * getattr(run, "times", 1), peak / (2**30 if sys.platform == "darwin" else 2**20)
+    return seconds, peak / (2**30 if sys.platform == "darwin" else 2**20)
+
+
+def take_turns(contenders: dict[str, Prepare], seconds: float) -> dict[str, np.ndarray]:
+    """Rounds × seconds and gigabytes, for those that can run here. The first round only warms up."""
+    runs: dict[str, list] = {}
+    with ExitStack() as stack:
+        turns = {}
+        for name, prepare in contenders.items():
+            pool = stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"), keep_freed_memory))
+            try:
+                pool.submit(run_once, prepare).result()
+                turns[name] = partial(pool.submit, run_once, prepare)
+            except (ImportError, OSError) as error:
+                print(f"  {name} was not run: {error}")
+        end = time.monotonic() + seconds
+        while turns and (not runs or time.monotonic() < end):
+            for name, turn in turns.items():
+                runs.setdefault(name, []).append(turn().result())
+    return {name: np.array(each) for name, each in runs.items()}
 
 
 def main() -> None:
@@ -71,25 +92,19 @@ def main() -> None:
     parser.add_argument("--side", type=int, help="Of the networks' images, in place of the usual shape.")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--no-baselines", action="store_true", help="A large training step's takes 30 GB.")
+    parser.add_argument("--seconds", type=float, default=15, help="For which each row's rounds go on.")
     options = parser.parse_args()
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for name, ours, baselines in rows(options.large, options.side, options.device):
-            if not any(word in name for word in options.words or [""]):
-                continue
-            print(name, end=": ", flush=True)
-            try:
-                seconds, memory = pool.submit(measure, ours).result()
-                print(f"{seconds:.3g} s, {memory:.1f} GB", end="", flush=True)
-                for peer, baseline in {} if options.no_baselines else baselines.items():
-                    theirs, memory = pool.submit(measure, baseline).result()
-                    print(
-                        f"; {peer} {theirs:.3g} s, {memory:.1f} GB, {theirs / seconds:.1f}×",
-                        end="",
-                        flush=True,
-                    )
-            except (ImportError, OSError) as error:
-                print(f" (not run: {error})", end="")
-            print()
+    for row, ours, baselines in rows(options.large, options.side, options.device):
+        if not any(word in row for word in options.words or [""]):
+            continue
+        print(row, flush=True)
+        runs = take_turns({"askew": ours} | ({} if options.no_baselines else baselines), options.seconds)
+        for name, (seconds, memory) in ((name, each.T) for name, each in runs.items()):
+            line = f"  {name}: {np.median(seconds):.3g} s, {memory.max():.1f} GB"
+            if name != "askew" and "askew" in runs:
+                low, ratio, high = np.percentile(seconds / runs["askew"][:, 0], [25, 50, 75])
+                line += f", {ratio:.2f}× (quartiles {low:.2f}–{high:.2f} of {len(seconds)} rounds)"
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,7 @@ class Part:
         return self.work()
 
 
+@cache
 def network_pass(name: str, shape: tuple[int, int], device: str, training: bool, plain: bool = False) -> Work:
     import torch
 
@@ -42,6 +43,7 @@ def network_pass(name: str, shape: tuple[int, int], device: str, training: bool,
         with torch.set_grad_enabled(training), torch.autocast(images.device.type, torch.bfloat16, mixed):
             loss = forward(images).square().mean()
         if training:
+            network.zero_grad()
             loss.backward()
         return loss.item()  # It waits for a GPU.
 
