@@ -42,9 +42,9 @@ def pack(kernel: Tensor) -> Tensor:
 def unpack(pairs: Tensor) -> Tensor:
     """The kernel with W[i, j] = W[j, i] that `pairs` stands for."""
     channel = torch.arange(math.isqrt(2 * len(pairs)), device=pairs.device)
-    high, low = torch.maximum(channel[:, None], channel), torch.minimum(channel[:, None], channel)
-    kernel = pairs.index_select(0, (high * (high + 1) // 2 + low).flatten())
-    return kernel.unflatten(0, high.shape)
+    lower = channel.cumsum(0)[:, None] + channel  # Where each pair is, on and below the diagonal.
+    kernel = pairs.flatten(1).squeeze(1).index_select(0, torch.maximum(lower, lower.T).flatten())
+    return kernel.view(*lower.shape, *pairs.shape[1:])
 
 
 class FGRU(nn.Module):

@@ -1,8 +1,8 @@
 """Running an equation, or its gradients, in one pass over memory. Torch makes one for each operation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
-from itertools import islice
+from itertools import chain
 from typing import Any
 
 import torch
@@ -11,8 +11,8 @@ from torch import Tensor
 
 from networks.models.cpu.blocks import layout_of, length, starts
 from networks.models.cpu.calculus import for_slopes, slopes
-from networks.models.cpu.loops import INLINED, Loop, applies, channels_last, first_order, parts_of
-from networks.models.cpu.norm import Normed, norm_gradients
+from networks.models.cpu.loops import INLINED, Loop, applies, channels_last, first_order, new_maps, parts_of
+from networks.models.cpu.norm import Normed, norm_gradients, normed
 from networks.models.cpu.operands import prepare, read, write
 
 
@@ -32,9 +32,10 @@ def elementwise(equation: Callable[..., Tensor]) -> Callable[..., Tensor]:
         ):
             return equation(*(evaluated(each) if type(each) is Normed else each for each in arguments))
         if not torch.is_grad_enabled():
-            return _evaluate(loops[0], arguments, tensors[0])
-        fields = (field for each in arguments for field in (each if type(each) is Normed else [each]))
-        return _Fused.apply(loops, [type(each) is Normed for each in arguments], *fields)
+            return _evaluate(loops[0], arguments, shape)
+        # Autograd sees only bare tensors.
+        bare = [t for a in arguments if type(a) is not float for t in (a[:3] if type(a) is Normed else [a])]
+        return _Fused.apply(loops, arguments, *bare)
 
     return run
 
@@ -66,43 +67,43 @@ def evaluated(maps: Tensor) -> Tensor:
     return maps
 
 
-def _evaluate(loop: Loop, arguments: Sequence[Any], like: Tensor) -> Tensor:
-    result = torch.empty_like(like, memory_format=torch.channels_last)
-    loop(parts_of(result), layout_of(result.shape), tuple(map(_operand, arguments)), result)
+def _evaluate(loop: Loop, arguments: Sequence[Any], shape: torch.Size) -> Tensor:
+    result = new_maps(shape)
+    operands = [each if type(each) in (float, Normed) else _operand(each) for each in arguments]
+    loop(parts_of(result), layout_of(shape), tuple(operands), result)
     return result
 
 
-def _operand(argument: Any) -> Any:
-    if type(argument) is float:
-        return argument
-    if type(argument) is Normed:
-        return argument.packed()
-    return channels_last(argument) if argument.ndim == 4 else (argument.contiguous(),)
+def _operand(tensor: Tensor) -> Any:
+    return channels_last(tensor) if tensor.ndim == 4 else (tensor.contiguous(),)
 
 
 class _Fused(torch.autograd.Function):
-    """Autograd sees only bare tensors, so each `Normed` comes as its fields."""
-
     @staticmethod
-    def forward(context: Any, loops: tuple[Loop, Loop], normed: list[bool], *fields: Any) -> Tensor:
-        context.save_for_backward(*(None if type(each) is float else each for each in fields))
-        context.rest = loops[1], normed, [each if type(each) is float else None for each in fields]
-        return _evaluate(loops[0], _regrouped(fields, normed), fields[0])
+    def forward(context: Any, loops: tuple[Loop, Loop], arguments: Sequence[Any], *tensors: Tensor) -> Tensor:
+        context.save_for_backward(*tensors)
+        # Of each argument, what is not a tensor.
+        context.rest = (
+            loops[1],
+            [a[3:] if type(a) is Normed else a if type(a) is float else None for a in arguments],
+        )
+        return _evaluate(loops[0], arguments, tensors[0].shape)
 
     @staticmethod
     @first_order
     def backward(context: Any, above: Tensor) -> tuple[Tensor | None, ...]:
-        (loop, normed, numbers), above = context.rest, channels_last(above)
-        fields = [t if n is None else n for t, n in zip(context.saved_tensors, numbers, strict=True)]
-        operands, parts = tuple(map(_operand, _regrouped(fields, normed))), parts_of(above)
-        targets = tuple(_target(each, above, parts) for each in operands)
+        (loop, others), saved, above = context.rest, iter(context.saved_tensors), channels_last(above)
+        parts = parts_of(above)
+        operands = tuple([_restored(each, saved) for each in others])
+        targets = tuple([_target(each, above, parts) for each in operands])
         loop(parts, layout_of(above.shape), operands, above, targets)
-        return None, None, *(each for found in map(_gradients, operands, targets) for each in found)
+        return None, None, *chain.from_iterable(map(_gradients, operands, targets))
 
 
-def _regrouped(fields: Sequence[Any], normed: Sequence[bool]) -> list[Any]:
-    left = iter(fields)
-    return [Normed(*islice(left, len(Normed._fields))) if each else next(left) for each in normed]
+def _restored(other: Any, saved: Iterator[Tensor]) -> Any:
+    if type(other) is float:
+        return other
+    return normed(next(saved), next(saved), next(saved), *other) if other else _operand(next(saved))
 
 
 def _target(operand: Any, above: Tensor, parts: int) -> Any:
@@ -113,7 +114,7 @@ def _target(operand: Any, above: Tensor, parts: int) -> Any:
     return operand if type(operand) is float else torch.empty_like(above)
 
 
-def _gradients(operand: Any, target: Any) -> list[Tensor | None]:
+def _gradients(operand: Any, target: Any) -> Sequence[Tensor]:
     if type(operand) is Normed:
         return norm_gradients(operand, target)
-    return [None] if type(operand) is float else [target[0].sum(0) if type(operand) is tuple else target]
+    return [] if type(operand) is float else [target[0].sum(0) if type(operand) is tuple else target]

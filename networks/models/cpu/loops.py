@@ -8,13 +8,14 @@ import ctypes
 import struct
 import sys
 import zlib
+from array import array
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import torch
-from numba import cfunc, from_dtype, typeof, types
+from numba import cfunc, typeof, types
 from numba.extending import register_jitable
 from torch import Tensor
 
@@ -25,7 +26,6 @@ INLINED = OPTIONS | {"forceinline": True}
 
 _CPU = torch.device("cpu")
 _PLAIN = Tensor, torch.nn.Parameter
-_POINTERS = {torch.float32: "P", torch.float64: "Q"}  # As `struct` calls two kinds of word.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 _LIBRARY = {"win32": "torch_cpu.dll", "darwin": "libtorch_cpu.dylib"}.get(sys.platform, "libtorch_cpu.so")
 _parallel_for = ctypes.CDLL(str(Path(torch.__file__).parent / "lib" / _LIBRARY)).torch_parallel_for
@@ -78,9 +78,9 @@ def share(first: int, last: int, parts: int, count: int) -> range:
 class Loop:
     """`loop(parts, *arguments)` has each thread call `function(first, last, job)` for its own parts.
 
-    `job[0]` is `(parts, *arguments)`: numbers, tensors and tuples of them. A tensor arrives as a bare
-    pointer, so its layout and length are the caller's to ensure. Closures of one function each need
-    a `name`, under which they are kept once compiled.
+    `job[0]` is `(parts, *arguments)`: numbers, float32 tensors, arrays of doubles, and tuples of them.
+    An array arrives as a pointer and its length. A tensor is a bare pointer, so its type, layout and length
+    are the caller's to ensure. Closures of one function each need a `name`, under which they are kept.
     """
 
     def __init__(self, function: Callable[[int, int, Any], None], name: str = "") -> None:
@@ -112,13 +112,16 @@ def _flatten(values: tuple, fields: list[float]) -> str:
     for value in values:
         if (kind := type(value)) in _PLAIN:
             fields.append(value.data_ptr())
-            form += _POINTERS[value.dtype]
+            form += "P"
         elif kind is int or kind is float:
             fields.append(value)
             form += "q" if kind is int else "d"
         elif kind is Constant:
             fields += value.fields
             form += value.form
+        elif kind is array:
+            fields += value.buffer_info()
+            form += " Qq "
         elif kind is torch.Size:
             fields += value
             form += f" {len(value)}q "
@@ -129,5 +132,7 @@ def _flatten(values: tuple, fields: list[float]) -> str:
 
 def _numba_type(value: Any) -> Any:
     if isinstance(value, Tensor):
-        return types.CPointer(from_dtype(value.detach().numpy().dtype))
+        return types.CPointer(types.float32)
+    if isinstance(value, array):
+        return types.Tuple([types.CPointer(types.float64), types.int64])
     return types.Tuple([_numba_type(each) for each in value]) if isinstance(value, tuple) else typeof(value)

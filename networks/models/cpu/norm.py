@@ -1,5 +1,6 @@
 """Instance norm and its gradients. Only its sums take a pass of their own: an equation applies it."""
 
+from array import array
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from networks.models.cpu.blocks import Layout, layout_of, length, repeated, starts
-from networks.models.cpu.loops import Loop, channels_last, parts_of
+from networks.models.cpu.loops import INLINED, Loop, channels_last, parts_of
 
 
 class Normed(NamedTuple):
@@ -17,39 +18,35 @@ class Normed(NamedTuple):
     maps: Tensor
     weight: Tensor
     bias: Tensor
-    moments: Tensor
     eps: float
-
-    def packed(self) -> "Normed":
-        """As the loops read it."""
-        maps, weight, bias, moments, eps = self
-        return Normed(channels_last(maps), weight.contiguous(), bias.contiguous(), moments.contiguous(), eps)
+    sums: array
 
 
-def normed(maps: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Normed:
+def normed(maps: Tensor, weight: Tensor, bias: Tensor, eps: float, sums: array | None = None) -> Normed:
+    """Laid out as the loops read it."""
     maps = channels_last(maps)
-    return Normed(maps, weight, bias, _moments(maps, maps), eps)
+    return Normed(maps, weight.contiguous(), bias.contiguous(), eps, sums or _sums(maps, maps))
 
 
-def norm_gradients(norm: Normed, above: Tensor) -> list[Tensor | None]:
-    """By each of the norm's fields. That by its maps overwrites `above`."""
-    vectors = torch.zeros_like(norm.weight), torch.zeros_like(norm.bias)
-    _differentiate(parts_of(above), layout_of(above.shape), norm, above, _moments(above, norm.maps), vectors)
-    return [above, *vectors, None, None]
+def norm_gradients(norm: Normed, above: Tensor) -> tuple[Tensor, ...]:
+    """By its maps, weight and bias. The first overwrites `above`."""
+    vectors = torch.empty_like(norm.weight), torch.empty_like(norm.bias)
+    _differentiate(parts_of(above), layout_of(above.shape), norm, above, _sums(above, norm.maps), *vectors)
+    return above, *vectors
 
 
-def _moments(left: Tensor, right: Tensor) -> Tensor:
-    """Images × channels × the means of left and of left·right. Doubles keep a variance from cancelling."""
+def _sums(left: Tensor, right: Tensor) -> array:
+    """Parts × images × channels × the sums of left and left·right. In doubles, no variance cancels."""
     parts, layout = parts_of(left), layout_of(left.shape)
-    shares = left.new_zeros((parts, *layout[:2], 2), dtype=torch.float64)
-    _average(parts, layout, left, right, shares)
-    return shares if parts == 1 else shares.sum(0, keepdim=True)
+    sums = array("d", bytes(16 * parts * layout[0] * layout[1]))  # Far quicker to make than a tensor.
+    _add_up(parts, layout, left, right, sums)
+    return sums
 
 
 @Loop
-def _average(first: int, last: int, job: Any) -> None:
-    parts, layout, left, right, shares = job[0]
-    count, channels, size, block = layout
+def _add_up(first: int, last: int, job: Any) -> None:
+    parts, layout, left, right, (sums, _) = job[0]
+    count, channels, _, block = layout
     for image in range(count):
         plain, products = np.zeros(block), np.zeros(block)
         for start in starts(first, last, parts, layout, image):
@@ -59,15 +56,24 @@ def _average(first: int, last: int, job: Any) -> None:
         for pixel in range(0, block, channels):
             for channel in range(channels):
                 at = 2 * ((first * count + image) * channels + channel)
-                shares[at] += plain[pixel + channel] * (channels / size)
-                shares[at + 1] += products[pixel + channel] * (channels / size)
+                sums[at] += plain[pixel + channel]
+                sums[at + 1] += products[pixel + channel]
+
+
+@register_jitable(**INLINED)
+def _means(sums: Any, layout: Layout, at: int) -> tuple[float, float]:
+    """The two of one image's channel."""
+    (values, total), (count, channels, size, _), plain, product = sums, layout, 0.0, 0.0
+    for own in range(2 * at, total, 2 * count * channels):
+        plain, product = plain + values[own], product + values[own + 1]
+    return plain * (channels / size), product * (channels / size)
 
 
 @register_jitable
-def _standardiser(norm: Any, at: int) -> tuple[float, float]:
+def _standardiser(norm: Any, layout: Layout, at: int) -> tuple[float, float]:
     """The mean of one image's channel, and the reciprocal of its deviation."""
-    _, _, _, moments, eps = norm
-    mean, square = moments[2 * at], moments[2 * at + 1]
+    _, _, _, eps, sums = norm
+    mean, square = _means(sums, layout, at)
     return mean, 1 / np.sqrt(abs(square - mean * mean) + eps)
 
 
@@ -77,7 +83,7 @@ def scale_and_shift(norm: Any, layout: Layout, image: int) -> tuple[np.ndarray, 
     (_, weight, bias, _, _), channels = norm, layout[1]
     scale, shift = np.empty(channels), np.empty(channels)
     for channel in range(channels):
-        mean, inverse = _standardiser(norm, image * channels + channel)
+        mean, inverse = _standardiser(norm, layout, image * channels + channel)
         scale[channel] = weight[channel] * inverse
         shift[channel] = bias[channel] - scale[channel] * mean
     return repeated(scale, layout), repeated(shift, layout)
@@ -86,14 +92,16 @@ def scale_and_shift(norm: Any, layout: Layout, image: int) -> tuple[np.ndarray, 
 @Loop
 def _differentiate(first: int, last: int, job: Any) -> None:
     """Ioffe & Szegedy 2015, section 3."""
-    parts, layout, norm, gradient, moments, (of_weight, of_bias) = job[0]
+    parts, layout, norm, gradient, sums, of_weight, of_bias = job[0]
     (count, channels, size, _), (maps, weight, _, _, _) = layout, norm
     gain, slope, shift = np.empty(channels), np.empty(channels), np.empty(channels)
+    for channel in range(channels if first == 0 else 0):
+        of_weight[channel] = of_bias[channel] = 0
     for image in range(count):
         for channel in range(channels):
             at = image * channels + channel
-            (mean, inverse), level = _standardiser(norm, at), moments[2 * at]
-            along = (moments[2 * at + 1] - level * mean) * inverse
+            (mean, inverse), (level, product) = _standardiser(norm, layout, at), _means(sums, layout, at)
+            along = (product - level * mean) * inverse
             gain[channel] = weight[channel] * inverse
             slope[channel] = -gain[channel] * along * inverse
             shift[channel] = -slope[channel] * mean - gain[channel] * level

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from networks.models.cpu.loops import Loop, parts_of, share
-from networks.models.cpu.products import WIDTH, multiply
+from networks.models.cpu.products import ROWS, WIDTH, multiply
 from networks.models.cpu.vectors import shifted
 
 HUGE = 2**20  # Values.
-STRIP = 16  # Inputs taken at once, whose taps stay in the first cache.
+STRIP = 32  # Inputs taken at once, whose taps stay in the first cache.
 
 
 def panel_shape(kernel: Tensor, factors: Tensor) -> tuple[int, int, int, int]:
@@ -61,15 +61,19 @@ def _convert(first: int, last: int, job: Any) -> None:
         own = shifted(panels, (panel * inputs + begin) * WIDTH), count * inputs * WIDTH, WIDTH
         if not forward:
             multiply(strip, zeros, (factors, 1, taps), own, (taps, planes, length * WIDTH))
-        for tap in range(taps):
-            corner = begin * strides[1] + tap // size * strides[2] + tap % size * strides[3]
-            for lane in range(min(WIDTH, outputs - panel * WIDTH)):
-                weights = shifted(kernel, corner + (panel * WIDTH + lane) * strides[0])
+        for lane in range(min(WIDTH, outputs - panel * WIDTH)):
+            corner = (panel * WIDTH + lane) * strides[0] + begin * strides[1]
+            for tap in range(taps):
+                weights = shifted(kernel, corner + tap // size * strides[2] + tap % size * strides[3])
                 column = shifted(strip[0], tap * STRIP * WIDTH + lane)
                 for i in range(length):
                     if forward:
                         column[i * WIDTH] = weights[i * strides[1]]
                     else:
                         weights[i * strides[1]] = column[i * WIDTH]
-        if forward:
-            multiply(own, zeros, (factors, taps, 1), strip, (planes, taps, length * WIDTH))
+        for plane in range(0, planes if forward else 0, ROWS):  # Memory takes only a few streams at once.
+            some, left = (
+                (shifted(own[0], plane * own[1]), *own[1:]),
+                (shifted(factors, plane * taps), taps, 1),
+            )
+            multiply(some, zeros, left, strip, (min(ROWS, planes - plane), taps, length * WIDTH))

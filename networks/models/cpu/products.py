@@ -69,16 +69,16 @@ def _block(_typing: Any, lanes: Any, block: Any, rows: Any, depth: Any, width: A
         own = [call("smin.i64", last.type, last.type(row), last) for row in range(ROWS)]
         sums = [alloca_once_value(builder, vector(None)) for _ in own]
         with for_range(builder, depth) as loop:
-            factors = load(moved(builder, *right, loop.index))
-            call("prefetch.p0", ir.VoidType(), moved(builder, *ahead, loop.index), *map(integer, (0, 2, 1)))
+            factors = load(moved(builder, right, loop.index))
+            call("prefetch.p0", ir.VoidType(), moved(builder, ahead, loop.index), *map(integer, (0, 2, 1)))
             for row, total in zip(own, sums, strict=True):
-                value = builder.load(moved(builder, moved(builder, *left[:2], row), left[2], loop.index))
+                value = builder.load(moved(builder, left, row, loop.index))
                 term = builder.fmul(spread(builder, value, vector.count), factors, flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
         for row, total in zip(own, sums, strict=True):  # All are read before a row is stored twice.
-            builder.store(builder.fadd(builder.load(total), load(moved(builder, *start, row))), total)
+            builder.store(builder.fadd(builder.load(total), load(moved(builder, start, row))), total)
         for row, total in zip(own, sums, strict=True):
-            total, place = builder.load(total), masked(moved(builder, *target, row))
+            total, place = builder.load(total), masked(moved(builder, target, row))
             call(f"masked.store.v{vector.count}f32.p0", ir.VoidType(), total, *place)
 
     return types.void(lanes, block, types.intp, types.intp, types.intp), build

@@ -15,7 +15,7 @@ def add_taps(taps: Tensor, size: int) -> Tensor:
 
 def _added(taps: Tensor, size: int) -> Tensor:
     count, _, height, width = taps.shape
-    sums = taps.new_zeros(count, 1, height, width)
+    sums = taps.new_empty(count, 1, height, width)
     _shift(parts_of(taps), channels_last(taps), sums, sums.shape, size, 1)
     return sums
 
@@ -30,7 +30,7 @@ class _AddTaps(torch.autograd.Function):
     @first_order
     def backward(context: Any, above: Tensor) -> tuple[Tensor, None]:
         shape, size = context.rest
-        taps = new_maps(shape).zero_()
+        taps = new_maps(shape)
         _shift(parts_of(taps), taps, above.contiguous(), above.shape, size, 0)
         return taps, None
 
@@ -39,12 +39,17 @@ class _AddTaps(torch.autograd.Function):
 def _shift(first: int, last: int, job: Any) -> None:
     parts, taps, sums, (count, _, height, width), size, forward = job[0]
     for row in share(first, last, parts, count * height):
+        written, values = (sums, width) if forward else (taps, width * size * size)
+        for i in range(row * values, (row + 1) * values):
+            written[i] = 0
         for tap in range(size * size):
             down, across = tap // size - size // 2, tap % size - size // 2
+            if not forward:
+                down, across = -down, -across
             if 0 <= row % height + down < height:
                 for pixel in range(row * width + max(-across, 0), (row + 1) * width - max(across, 0)):
-                    at = (pixel + down * width + across) * size * size + tap
+                    other = pixel + down * width + across
                     if forward:
-                        sums[pixel] += taps[at]
+                        sums[pixel] += taps[other * size * size + tap]
                     else:
-                        taps[at] = sums[pixel]
+                        taps[pixel * size * size + tap] = sums[other]

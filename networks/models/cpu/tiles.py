@@ -51,7 +51,7 @@ def _both_sides(factors: np.ndarray, gathering: bool) -> Callable:
         return [reduce(lambda a, b: builder.fadd(a, b, flags=fast), each) for each in terms]
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        corner, down, across, top, height, left, width = fields(builder, arguments[0])
+        *tile, top, height, left, width = fields(builder, arguments[0])
         outside = context.make_array(signature.args[2])(context, builder, arguments[2]).data
 
         def within(first: Any, steps: int, length: Any) -> Any:
@@ -59,13 +59,13 @@ def _both_sides(factors: np.ndarray, gathering: bool) -> Callable:
 
         def pixel(y: int, x: int) -> Any:
             inside = builder.and_(within(top, y, height), within(left, x, width))
-            return builder.select(inside, moved(builder, moved(builder, corner, down, y), across, x), outside)
+            return builder.select(inside, moved(builder, tile, y, x), outside)
 
         def lanes(pointer: Any) -> Any:
             return builder.bitcast(builder.gep(pointer, [arguments[3]]), vector.as_pointer())
 
         pixels = [lanes(pixel(y, x)) for y, x in product(range(side), repeat=2)]
-        places = [lanes(moved(builder, *fields(builder, arguments[1]), each)) for each in range(planes**2)]
+        places = [lanes(moved(builder, fields(builder, arguments[1]), each)) for each in range(planes**2)]
         sources, targets = (pixels, places) if gathering else (places, pixels)
         outputs, inputs = factors.shape
         lines = (sources[row * inputs :][:inputs] for row in range(inputs))

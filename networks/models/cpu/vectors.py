@@ -34,8 +34,14 @@ def fields(builder: Any, values: Any) -> list:
     return [builder.extract_value(values, index) for index in range(len(values.type))]
 
 
-def moved(builder: Any, pointer: Any, stride: Any, steps: Any) -> Any:
-    return builder.gep(pointer, [builder.mul(stride, stride.type(steps) if type(steps) is int else steps)])
+def moved(builder: Any, strided: list, *steps: Any) -> Any:
+    """`strided` is a pointer and its strides, and `steps` says how many of each to go."""
+    pointer, *strides = strided
+    for stride, count in zip(strides, steps, strict=True):
+        pointer = builder.gep(
+            pointer, [builder.mul(stride, stride.type(count) if type(count) is int else count)]
+        )
+    return pointer
 
 
 def spread(builder: Any, value: Any, lanes: int) -> Any:

@@ -34,26 +34,27 @@ def winograd(size: int, side: int) -> Algorithm:
     def on_group(job: Any, grid: Any, number: int, tiles: range, own: range, scratch: np.ndarray) -> None:
         _, (_, padding, panels, bias), source, source_shape, target, shape, activity, sums = job[:8]
         inputs, outputs, (for_target, for_panels) = source_shape[1], shape[1], job[8:]
-        before = _laid_out(aligned(scratch), len(tiles), inputs)
-        after = _laid_out(shifted(before[0], planes * before[2]), len(tiles), len(own))
-        gather((source, source_shape), grid, padding, tiles, range(inputs), before)
-        if for_target:
-            for plane in range(planes):
-                multiply(
-                    (shifted(after[0], plane * after[2]), after[1], WIDTH),
-                    own_panels(bias, plane, 1, outputs, own),
-                    (shifted(before[0], plane * before[2]), before[1], 1),
-                    own_panels(panels, plane, inputs, outputs, own),
-                    (len(tiles), inputs, len(own)),
-                )
-            scatter((target, shape), grid, 0, tiles, own, after)
+        pitch, stride = _strides(len(tiles), max(inputs, len(own)))
+        # Each plane's products take the place of the plane before it, which is still in the cache.
+        products = aligned(scratch)
+        before, beside = shifted(products, stride), shifted(products, (planes + 1) * stride)
+        gather((source, source_shape), grid, padding, tiles, range(inputs), (before, pitch, stride))
         if for_panels:
-            adjoint((activity, shape), grid, 0, tiles, own, after)
-            for plane in range(planes):
+            adjoint((activity, shape), grid, 0, tiles, own, (beside, pitch, stride))
+        for plane in range(planes):
+            left = shifted(before, plane * stride)
+            if for_panels:
                 gradient = own_panels(sums, number * planes + plane, inputs, outputs, own)
-                left = shifted(before[0], plane * before[2]), 1, before[1]
-                right = shifted(after[0], plane * after[2]), after[1], WIDTH
-                multiply(gradient, gradient, left, right, (inputs, len(tiles), len(own)))
+                right = shifted(beside, plane * stride), pitch, WIDTH
+                multiply(gradient, gradient, (left, 1, pitch), right, (inputs, len(tiles), len(own)))
+            if for_target:
+                result, start = shifted(products, plane * stride), own_panels(bias, plane, 1, outputs, own)
+                kernel = own_panels(panels, plane, inputs, outputs, own)
+                multiply(
+                    (result, pitch, WIDTH), start, (left, pitch, 1), kernel, (len(tiles), inputs, len(own))
+                )
+        if for_target:
+            scatter((target, shape), grid, 0, tiles, own, (products, pitch, stride))
 
     def convolve(first: int, last: int, job: Any) -> None:
         parts, (slices, _, _, _), _, (_, inputs, _, _), _, (count, outputs, height, width) = job[0][:6]
@@ -61,7 +62,9 @@ def winograd(size: int, side: int) -> Algorithm:
         for part in range(first, last):
             number, tiles, own = own_work(part, parts, slices, count * grid[0] * grid[1], outputs)
             group = _group(len(tiles), min(inputs, outputs))
-            scratch = np.empty(planes * (group + 1) * (inputs + len(own) + 4 * LANES), np.float32)
+            scratch = np.empty(
+                (planes * (1 + job[0][-1]) + 2) * _strides(group, max(inputs, len(own)))[1], np.float32
+            )
             for tile in range(tiles.start, tiles.stop, group):
                 on_group(job[0], grid, number, range(tile, min(tile + group, tiles.stop)), own, scratch)
 
@@ -72,16 +75,16 @@ def winograd(size: int, side: int) -> Algorithm:
 @register_jitable(**INLINED)
 def _group(tiles: int, channels: int) -> int:
     """Tiles taken at once, in even groups. A wide kernel comes from memory for each, so they are larger."""
-    groups = -(-tiles // min(max(channels // 2, 24), 120))
+    groups = -(-tiles // min(max(channels // 4, 24), 96))
     return ROWS * -(-tiles // (groups * ROWS)) if tiles else 1
 
 
 @register_jitable(**INLINED)
-def _laid_out(pointer: Any, tiles: int, channels: int) -> tuple[Any, int, int]:
-    """With their strides from tile to tile and from plane to plane, which spread them over the cache."""
+def _strides(tiles: int, channels: int) -> tuple[int, int]:
+    """From tile to tile and from plane to plane. They spread both over the lines of the cache."""
     vectors = -(-channels // LANES)
     vectors += vectors % 8 == 0
-    return pointer, vectors * LANES, (tiles * vectors | 1) * LANES
+    return vectors * LANES, (tiles * vectors | 1) * LANES
 
 
 def _powers(points: tuple[int, ...], count: int) -> np.ndarray:
