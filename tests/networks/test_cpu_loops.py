@@ -2,6 +2,7 @@
 
 import copy
 import math
+import random
 import weakref
 
 import pytest
@@ -13,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 from decoders.threads import torch_threads
 from networks.architectures import build
+from networks.models.convolution import Conv
 from networks.models.cpu.elementwise import elementwise
 from networks.models.cpu.kernels import Kernel
 from networks.models.fgru import FGRU, _attend
@@ -52,6 +54,44 @@ def test_winograd_tiles_give_the_direct_sum(shape, size, padding, threads):
     activity, kernel, bias = (each.requires_grad_() for each in inputs)
     expected = conv2d(activity.double(), kernel.double(), bias.double(), padding=padding)
     assert_agree(Kernel(kernel, padding, bias)(activity), expected, inputs)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_any_widths_give_the_direct_sum(seed, threads):
+    """They fall on both sides of a vector's and a panel's width, and of that at which threads divide them."""
+    pick = random.Random(seed).choice
+    size = pick([1, 3])
+    outputs, channels = (pick([1, 7, 9, 15] * (size == 1) + [16, 24, 33, 64, 130, 390]) for _ in range(2))
+    shapes = (pick([1, 2]), channels, pick([1, 4, 13]), pick([1, 9, 41])), (outputs, channels, size, size)
+    inputs = activity, kernel, bias = [torch.randn(each, requires_grad=True) for each in (*shapes, outputs)]
+    expected = conv2d(activity.double(), kernel.double(), bias.double(), padding=size // 2)
+    assert_agree(Kernel(kernel, size // 2, bias)(activity), expected, inputs)
+
+
+@pytest.mark.parametrize("size", [1, 3, 5])
+def test_a_convolution_with_one_output(size, threads):
+    conv, activity = Conv(19, 1, size), torch.randn(2, 19, 3, 21, requires_grad=True)
+    expected = conv2d(activity.double(), conv.weight.double(), conv.bias.double(), padding=size // 2)
+    assert_agree(conv(activity), expected, [activity, conv.weight, conv.bias])
+
+
+def test_one_wide_kernel_serves_a_small_map_and_a_large_one(threads):
+    kernel = torch.randn(130, 390, 3, 3, requires_grad=True)
+    convolve, maps = Kernel(kernel, 1), [torch.randn(1, 390, side, side) for side in (5, 23)]
+    found = torch.cat([convolve(each).flatten() for each in maps])
+    expected = torch.cat([conv2d(each.double(), kernel.double(), padding=1).flatten() for each in maps])
+    assert_agree(found, expected, [kernel])
+
+
+@pytest.mark.parametrize("trained", range(3))
+@pytest.mark.parametrize("size", [1, 3])
+def test_the_rest_may_be_frozen(trained, size, threads):
+    inputs = activity, kernel, bias = [
+        torch.randn(each) for each in ((2, 16, 7, 9), (17, 16, size, size), 17)
+    ]
+    inputs[trained].requires_grad_()
+    expected = conv2d(activity.double(), kernel.double(), bias.double(), padding=size // 2)
+    assert_agree(Kernel(kernel, size // 2, bias)(activity), expected, [inputs[trained]])
 
 
 def test_each_use_of_one_kernel_adds_to_its_gradient_only_if_it_counts():
