@@ -24,8 +24,8 @@ class Conv(nn.Conv2d):
         super().__init__(inputs, outputs, size, padding=dilation * (size // 2), dilation=dilation, bias=bias)
 
     def prepared(self) -> Convolution | None:
-        """For a caller to pass in at each of several uses, while the weights stay as they are."""
-        return _faster(self.weight, self.bias) if self.dilation == (1, 1) else None
+        plain = self.dilation == self.stride == (1, 1) and self.padding_mode == "zeros"
+        return _faster(self.weight, self.bias) if plain else None
 
     def forward(self, activity: Tensor, faster: Convolution | None = None) -> Tensor:
         cheap = self.kernel_size[0] == 1 or self.out_channels == 1  # To prepare.
@@ -34,8 +34,14 @@ class Conv(nn.Conv2d):
         return (faster or super().forward)(activity)
 
 
+def reusable(layer: nn.Module) -> Callable[..., Tensor]:
+    """`layer`, with its kernel prepared once for all its uses in one pass. A pre-hook may set the weight."""
+    faster = not layer._forward_pre_hooks and getattr(layer, "prepared", lambda: None)()
+    return partial(layer, faster=faster) if faster else layer
+
+
 def convolution(kernel: Tensor) -> Convolution:
-    """Prepare a kernel that will be applied several times."""
+    """Prepare a kernel that one pass will apply several times."""
     return _faster(kernel) or partial(conv2d, weight=channels_last(kernel), padding=kernel.shape[-1] // 2)
 
 
@@ -71,7 +77,7 @@ def _fourier(kernel: Tensor) -> Convolution:
     """Overlap-save. On tiles this small, a transform is fastest as a product of matrices."""
     side, (outputs, inputs, size, _) = FOURIER_TILE, kernel.shape
     step, half = side - size + 1, side // 2 + 1
-    full = torch.fft.fft(torch.eye(side, dtype=kernel.dtype))
+    full = torch.fft.fft(torch.eye(side, dtype=kernel.dtype, device=kernel.device))
     # Rows hold each frequency's real part, then its imaginary part.
     down = torch.view_as_real(full[:half]).permute(0, 2, 1).flatten(0, 1)
     twice = kernel.new_tensor([1] + [2] * (half - 2) + [1]).repeat_interleave(2)

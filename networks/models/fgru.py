@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn, threshold_
 
-from networks.models.convolution import Conv, convolution
+from networks.models.convolution import Conv, convolution, reusable
 from networks.models.cpu.elementwise import elementwise
 from networks.models.norms import NORMS, lazily
 from networks.settings import Settings
@@ -75,16 +75,16 @@ class FGRU(nn.Module):
 
     def connections(self) -> Connections:
         """The kernels, for a caller to prepare once and pass in at every timestep."""
-        gates = (each.prepared() for each in (self.u_a, self.u_m, self.u_f))
+        gates = map(reusable, (self.u_a, self.u_m, self.u_f))
         return convolution(unpack(self.w_s)), convolution(unpack(self.w_f)), *gates
 
     def forward(self, drive: Tensor, state: Tensor, connections: Connections | None = None) -> Tensor:
         """Advance one timestep."""
         w_s, w_f, u_a, u_m, u_f = connections or self.connections()
-        gate = lazily(self.norm_gs, self.u_a(state, u_a) * self.u_m(state, u_m))
+        gate = lazily(self.norm_gs, u_a(state) * u_m(state))
         suppression = lazily(self.norm_cs, w_s(_attend(state, gate)))
         suppressed = _suppress(drive, state, suppression, self.alpha, self.mu, self.floor)
-        update = lazily(self.norm_gf, self.u_f(suppressed, u_f))
+        update = lazily(self.norm_gf, u_f(suppressed))
         facilitation = lazily(self.norm_cf, w_f(suppressed))
         return _facilitate(suppressed, facilitation, state, update, self.nu, self.omega, self.floor)
 

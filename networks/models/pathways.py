@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import elu, interpolate, relu
 
-from networks.models.convolution import Conv
+from networks.models.convolution import reusable
 from networks.models.fgru import FGRU, CellSettings, Connections, orthogonal_conv
 from networks.models.norms import NORMS
 from networks.models.vgg import VGG, Prepared, pool
@@ -26,13 +26,14 @@ class TopDown(nn.Module):
     """Register the state above with the one below, and let it suppress and facilitate that one."""
 
     cell: FGRU
+    convolutions: tuple[str, ...]  # Its own, by name.
 
     def feedback(self, below: Tensor, above: Tensor, connections: Connections, memory: Memory) -> Tensor:
         raise NotImplementedError
 
     def connections(self) -> Connections:
         """The cell's, and then those of this link's own convolutions."""
-        return self.cell.connections(), *(each.prepared() for each in self.children() if type(each) is Conv)
+        return self.cell.connections(), *(reusable(getattr(self, name)) for name in self.convolutions)
 
     def forward(self, below: Tensor, above: Tensor, connections: Connections, memory: Memory) -> Tensor:
         return below + self.cell(below, self.feedback(below, above, connections[1:], memory), connections[0])
@@ -45,14 +46,15 @@ class VGGPathway(VGG):
         return self.stage(2, pool(self.stage(1, images)[-1]))[-1]
 
     def connections(self) -> Prepared:
-        later = ((name, conv) for name, conv in self.items() if name not in self.stem_layers)
-        return {name: conv.prepared() for name, conv in later if isinstance(conv, Conv)}
+        return {name: reusable(conv) for name, conv in self.items() if name not in self.stem_layers}
 
     def drive(self, stage: int, inputs: Tensor, connections: Prepared, _memory: Memory) -> Tensor:
         return inputs if stage == 2 else self.stage(stage, inputs, connections)[-1]
 
 
 class BottleneckTopDown(TopDown):
+    convolutions = "narrow", "widen"
+
     def __init__(self, above: int, bottleneck: int, below: int, plan: CellSettings, stretch: bool) -> None:
         super().__init__()
         self.stretch = stretch
@@ -64,8 +66,7 @@ class BottleneckTopDown(TopDown):
     def feedback(self, below: Tensor, above: Tensor, connections: Connections, memory: Memory) -> Tensor:
         narrow, widen = connections
         # A 1×1 convolution commutes with resizing, and is cheaper before it.
-        enlarged = enlarge(self.narrow(self.norm(above), narrow), below, self.stretch)
-        return relu(self.widen(relu(enlarged), widen))
+        return relu(widen(relu(enlarge(narrow(self.norm(above)), below, self.stretch))))
 
 
 class MinimalGatedUnit(nn.Module):
@@ -103,6 +104,8 @@ class GatedPathway(nn.ModuleDict):
 
 
 class GatedTopDown(TopDown):
+    convolutions = ("conv",)
+
     def __init__(self, above: int, below: int, stage: int, plan: CellSettings) -> None:
         super().__init__()
         self.cell = FGRU(below, 1, plan)
@@ -114,5 +117,6 @@ class GatedTopDown(TopDown):
         self.norm = NORMS[plan.norm](below)
 
     def feedback(self, below: Tensor, above: Tensor, connections: Connections, memory: Memory) -> Tensor:
+        [conv] = connections
         enlarged = self.enlarge(above)[..., : below.shape[2], : below.shape[3]]
-        return self.norm(self.conv_gate(self.conv(self.enlarge_gate(enlarged, memory), *connections), memory))
+        return self.norm(self.conv_gate(conv(self.enlarge_gate(enlarged, memory)), memory))

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, max_pool2d, pad
 
-from networks.models.convolution import Convolution
+from networks.models.convolution import Convolution, reusable
 from networks.models.cpu.kernels import Kernel, suits
 from networks.models.network import Network, Preprocessing
 from networks.models.vgg import Prepared, Width
@@ -70,8 +70,8 @@ class Vesicle(Network):
         return [(1.0, self.classify(images))]
 
     def prepared(self) -> Prepared:
-        """For a caller to pass to `classify` at each of several uses, while the weights stay as they are."""
-        return {name: getattr(self, name).prepared() for name in self.stage_layers}
+        """For a caller to pass to `classify` at each of its uses in one prediction."""
+        return {name: reusable(getattr(self, name)) for name in self.stage_layers}
 
     def classify(
         self, images: Tensor, stride: int = PATCH_STRIDE, prepared: Prepared | None = None
@@ -80,12 +80,12 @@ class Vesicle(Network):
 
         At 8 this is the patch form. Each pool that gives up its stride dilates all that follows it.
         """
-        activity, dilation, prepared = self.preprocessing(images), 1, prepared or {}
+        activity, dilation, layers = self.preprocessing(images), 1, prepared or dict(self.named_children())
         for name, reached in (("conv1", 2), ("conv2", 4), ("conv3", 8)):
-            activity = getattr(self, name)(activity, dilation, prepared.get(name))
+            activity = layers[name](activity, dilation)
             step = 2 if reached <= stride else 1
             activity = _pool(activity.contiguous(memory_format=torch.channels_last), step, dilation).relu_()
             dilation *= 2 // step
-        hidden = self.hidden(activity, dilation, prepared.get("hidden")).relu_()
+        hidden = layers["hidden"](activity, dilation).relu_()
         background, synapse = self.classes(hidden).split(1, dim=1)
         return synapse - background

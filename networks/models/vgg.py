@@ -1,6 +1,6 @@
 """VGG16's thirteen convolutions, at any width: the backbone of the γ-Net and the BDCN."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated
 
 import torch
@@ -9,11 +9,11 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d, relu
 
-from networks.models.convolution import Conv, Convolution
+from networks.models.convolution import Conv
 
 Width = Annotated[int, Field(ge=1, le=1024)]
 Widths = tuple[Width, Width, Width, Width, Width]
-Prepared = Mapping[str, Convolution | None]  # By the name of the layer.
+Prepared = Mapping[str, Callable[..., Tensor]]  # Reusable layers, by name.
 
 WIDTHS = (64, 128, 256, 512, 512)
 DEPTHS = (2, 2, 3, 3, 3)
@@ -49,8 +49,7 @@ class VGG(nn.ModuleDict):
         """The rectified output of each convolution of stage 1 to 5."""
         outputs = []
         for index in range(1, DEPTHS[number - 1] + 1):
-            name = f"conv{number}_{index}"
-            activity = relu(self[name](activity, prepared[name] if prepared else None))
+            activity = relu((prepared or self)[f"conv{number}_{index}"](activity))
             outputs.append(activity)
         return outputs
 

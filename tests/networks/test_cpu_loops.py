@@ -2,14 +2,19 @@
 
 import copy
 import math
+import os
 import random
+import subprocess
+import sys
 import weakref
 
 import pytest
 import torch
 from torch import nn
+from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.functional import conv2d
+from torch.nn.utils import parametrizations, prune
 from torch.utils.checkpoint import checkpoint
 
 from decoders.threads import torch_threads
@@ -21,6 +26,7 @@ from networks.models.fgru import FGRU, _attend
 from networks.models.gammanet import GammaNetArchitecture
 from networks.models.network import Preprocessing
 from networks.models.norms import InstanceNorm
+from tests.conftest import ROOT
 
 
 @pytest.fixture(params=[1, 3], ids=["one thread", "three threads"])
@@ -197,3 +203,40 @@ def test_what_is_computed_again_for_a_gradient_is_not_kept():
 
     checkpoint(step, torch.rand(1, 16, 9, 9, requires_grad=True), use_reentrant=False).sum().backward()
     assert made[1]() is None
+
+
+def test_another_process_finds_a_convolution_compiled():
+    Conv(16, 16, 3)(torch.ones(1, 16, 30, 30))
+    code = "import torch, networks.models.convolution as c; c.Conv(16, 16, 3)(torch.ones(1, 16, 30, 30))"
+    environment = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=ROOT, text=True)
+    assert "data loaded" in printed
+    assert "data saved" not in printed
+
+
+def test_a_gradient_that_torch_leaves_without_memory():
+    conv = Conv(16, 1, 3)
+    conv(torch.randn(1, 16, 5, 5)).sgn().sum().backward()
+    assert not conv.weight.grad.any()
+
+
+@torch.no_grad()
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")  # Torch loads its own rules with it.
+def test_forward_mode_gives_a_linear_layers_own_output():
+    conv, maps = Conv(16, 16, 1, bias=False), torch.randn(1, 16, 5, 5)
+    with forward_ad.dual_level():
+        _, tangent = forward_ad.unpack_dual(conv(forward_ad.make_dual(maps, maps)))
+    torch.testing.assert_close(tangent, conv(maps))
+
+
+@torch.no_grad()
+def test_torchs_tools_for_changing_a_layer_reach_into_a_pass():
+    plan = GammaNetArchitecture(widths=(3, 16, 16, 4, 4), kernel_sizes=(3, 3), timesteps=2, nu=1)
+    network, images = shaken(build(plan, Preprocessing())), torch.rand(1, 3, 40, 40)
+    exact = copy.deepcopy(network).double()
+    for each in (network, exact):
+        prune.l1_unstructured(each.horizontal2.u_f, "weight", 0.5).weight_orig.neg_()
+        parametrizations.weight_norm(each.top_down2.narrow)
+        each.horizontal3.u_a = nn.Identity()
+        each.features["conv3_2"].padding_mode = "reflect"
+    torch.testing.assert_close(network(images), exact(images.double()).float(), atol=1e-3, rtol=0)

@@ -13,8 +13,7 @@ import torch
 from numba import types
 from numba.extending import overload, register_jitable
 
-from networks.models.cpu.loops import INLINED
-from networks.models.cpu.operands import by_types
+from networks.models.cpu.loops import INLINED, by_types
 
 # 2^x within ±½, to 1e-7, by least squares.
 POWER = np.array([0.0013267069, 0.0096755546, 0.055507432, 0.2402212, 0.69314695, 1.0000001], np.float32)

@@ -22,12 +22,13 @@ WIDE = 128  # Channels. Threads divide a wider kernel between them, and not only
 
 
 def suits(weight: Tensor) -> bool:
-    outputs, inputs, size, _ = weight.shape
-    return size in ALGORITHMS and (size == 1 or min(outputs, inputs) >= NARROWEST) and applies(weight)
+    outputs, inputs, size, width = weight.shape
+    wide = size == 1 or min(outputs, inputs) >= NARROWEST
+    return size == width and size in ALGORITHMS and wide and applies(weight)
 
 
 class Kernel:
-    """Call it as conv2d with these arguments, for as long as the weights stay as they are."""
+    """Call it as conv2d with these arguments, while the weights stay as they are. Uses share one graph."""
 
     def __init__(self, weight: Tensor, padding: int, bias: Tensor | None = None) -> None:
         self.weight, self.padding, self.bias = weight, padding, bias

@@ -16,8 +16,9 @@ from typing import Any
 
 import torch
 from numba import cfunc, typeof, types
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 from torch import Tensor
+from torch.autograd import forward_ad
 
 LANES = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8  # Values in a vector.
 SHARED = 40_000  # Values, under which another thread costs more than it saves.
@@ -38,6 +39,8 @@ def applies(*tensors: Tensor) -> bool:
         return False
     if torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack():
         return False
+    if forward_ad._current_level >= 0:
+        return False
     for each in tensors:  # noqa: SIM110, since all() takes twice as long.
         if not (type(each) in _PLAIN and each.is_cpu and each.dtype is torch.float32):
             return False
@@ -48,10 +51,12 @@ def first_order(backward: Callable) -> Callable:
     """For a backward pass made of loops, which autograd cannot follow."""
 
     @wraps(backward)
-    def run(*arguments: Any) -> Any:
+    def run(context: Any, above: Tensor | None, *rest: Any) -> Any:
         if torch.is_grad_enabled():
             raise RuntimeError("On a CPU, create_graph needs the network in float64. torch.func does not.")
-        return backward(*arguments)
+        if above is not None and above._is_zerotensor():  # It has no memory to read.
+            above = torch.zeros_like(above)
+        return backward(context, above, *rest)
 
     return run
 
@@ -73,6 +78,11 @@ def parts_of(maps: Tensor) -> int:
 def share(first: int, last: int, parts: int, count: int) -> range:
     """Which of `count` items fall to the parts from `first` to before `last`."""
     return range(count * first // parts, count * last // parts)
+
+
+def by_types(choose: Callable) -> Callable:
+    """`choose` takes the arguments' types, and gives the function to compile for them."""
+    return overload(choose, jit_options=INLINED, strict=False, prefer_literal=True)(choose)
 
 
 class Loop:

@@ -4,21 +4,14 @@ A map is a pointer, a gain a pointer in a tuple, a `Normed` a longer tuple, and 
 through a tuple of mixed types only by recursion, so each function here is chosen by the first one's kind.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import overload
 
 from networks.models.cpu.blocks import repeated
-from networks.models.cpu.loops import INLINED
+from networks.models.cpu.loops import by_types
 from networks.models.cpu.norm import scale_and_shift
-
-
-def by_types(choose: Callable) -> Callable:
-    """`choose` takes the arguments' types, and gives the function to compile for them."""
-    return overload(choose, jit_options=INLINED, strict=False)(choose)
 
 
 def _kind(operands: Any) -> str | None:

@@ -17,7 +17,7 @@ from networks.models.cpu.loops import LANES, OPTIONS
 from networks.models.cpu.vectors import fields, instruction, moved, shifted, spread
 
 WIDTH = 2 * LANES
-ROWS = {16: 8, 8: 6}[LANES]  # As many as there are registers to hold their sums.
+ROWS = {16: 8, 8: 6}[LANES]  # Their sums stay in registers.
 
 Matrix = tuple[Any, int, int]
 

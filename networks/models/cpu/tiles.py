@@ -1,5 +1,6 @@
 """Multiplying each small tile of some maps by a matrix on both sides, for channels last."""
 
+import zlib
 from collections.abc import Callable
 from functools import reduce
 from itertools import product
@@ -21,7 +22,6 @@ def tile_mover(factors: np.ndarray, gathering: bool) -> Callable:
     """
     transform = _both_sides(factors, gathering)
 
-    @register_jitable(**OPTIONS)
     def move(maps: Any, grid: Any, margin: int, tiles: range, own: range, planes: Any) -> None:
         (pixels, (_, channels, height, width)), (down, across, step) = maps, grid
         outside = np.zeros(channels, np.float32)  # Stands in for the pixels beyond an edge.
@@ -35,7 +35,8 @@ def tile_mover(factors: np.ndarray, gathering: bool) -> Callable:
             for lane in range(own.start, own.stop, LANES):
                 transform(in_maps, in_planes, outside, min(lane, own.stop - LANES))
 
-    return move
+    move.__qualname__ += f"_{zlib.crc32(factors.tobytes()):08x}"  # Cached code is linked by name.
+    return register_jitable(**OPTIONS)(move)
 
 
 def _both_sides(factors: np.ndarray, gathering: bool) -> Callable:

@@ -11,7 +11,7 @@ from numba.extending import register_jitable
 from numpy.polynomial.polynomial import polyfromroots, polyval
 
 from networks.models.cpu.algorithm import Algorithm, own_panels, own_work
-from networks.models.cpu.loops import INLINED, LANES, OPTIONS, Loop
+from networks.models.cpu.loops import INLINED, LANES, Loop, by_types
 from networks.models.cpu.products import ROWS, WIDTH, multiply
 from networks.models.cpu.tiles import tile_mover
 from networks.models.cpu.vectors import aligned, shifted
@@ -22,16 +22,43 @@ NARROWEST = 16  # Channels, under which the transforms cost more than they save.
 
 def winograd(size: int, side: int) -> Algorithm:
     """For kernels of `size`, on tiles of `side` inputs."""
-    points, step, planes = POINTS[: side - 1], side - size + 1, side**2
+    step, planes = side - size + 1, side**2
+
+    def convolve(first: int, last: int, job: Any) -> None:
+        parts, (slices, _, _, _), _, (_, inputs, _, _), _, (count, outputs, height, width) = job[0][:6]
+        grid = -(-height // step), -(-width // step), step
+        for part in range(first, last):
+            number, tiles, own = own_work(part, parts, slices, count * grid[0] * grid[1], outputs)
+            group = _group(len(tiles), min(inputs, outputs))
+            _, stride = _strides(group, max(inputs, len(own)))
+            scratch = np.empty((planes * (1 + job[0][-1]) + 2) * stride, np.float32)
+            for tile in range(tiles.start, tiles.stop, group):
+                some = range(tile, min(tile + group, tiles.stop))
+                _on_group(size, side, job[0], grid, number, some, own, scratch)
+
+    _, g, _ = _transforms(size, side)
+    factors = torch.from_numpy(np.kron(g, g).astype(np.float32))
+    return Algorithm(factors, side + 1, Loop(convolve, f"_{size}_{side}"))
+
+
+def _transforms(size: int, side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Bᵀ, G and A, for the data, the kernel and the result."""
+    points = POINTS[: side - 1]
     vanishing = [polyfromroots([other for other in points if other != point]) for point in points]
     b_t = np.array([*(np.append(each, 0) for each in vanishing), polyfromroots(points)])
     g = _powers(points, size) / np.append(list(map(polyval, points, vanishing)), 1)[:, None]
-    a = _powers(points, step)
-    gather, adjoint = tile_mover(b_t, gathering=True), tile_mover(a, gathering=True)
-    scatter = tile_mover(a.T, gathering=False)
+    return b_t, g, _powers(points, side - size + 1)
 
-    @register_jitable(**OPTIONS)
-    def on_group(job: Any, grid: Any, number: int, tiles: range, own: range, scratch: np.ndarray) -> None:
+
+@by_types
+def _on_group(size: Any, side: Any, *rest: Any) -> Any:
+    """Chosen by two constants, since numba cannot cache a loop that closes over instructions."""
+    b_t, _, a = _transforms(size.literal_value, side.literal_value)
+    gather, adjoint = tile_mover(b_t, gathering=True), tile_mover(a, gathering=True)
+    scatter, planes = tile_mover(a.T, gathering=False), len(a) ** 2
+
+    def on_group(size: int, side: int, *rest: Any) -> None:
+        job, grid, number, tiles, own, scratch = rest
         _, (_, padding, panels, bias), source, source_shape, target, shape, activity, sums = job[:8]
         inputs, outputs, (for_target, for_panels) = source_shape[1], shape[1], job[8:]
         pitch, stride = _strides(len(tiles), max(inputs, len(own)))
@@ -56,20 +83,7 @@ def winograd(size: int, side: int) -> Algorithm:
         if for_target:
             scatter((target, shape), grid, 0, tiles, own, (products, pitch, stride))
 
-    def convolve(first: int, last: int, job: Any) -> None:
-        parts, (slices, _, _, _), _, (_, inputs, _, _), _, (count, outputs, height, width) = job[0][:6]
-        grid = -(-height // step), -(-width // step), step
-        for part in range(first, last):
-            number, tiles, own = own_work(part, parts, slices, count * grid[0] * grid[1], outputs)
-            group = _group(len(tiles), min(inputs, outputs))
-            scratch = np.empty(
-                (planes * (1 + job[0][-1]) + 2) * _strides(group, max(inputs, len(own)))[1], np.float32
-            )
-            for tile in range(tiles.start, tiles.stop, group):
-                on_group(job[0], grid, number, range(tile, min(tile + group, tiles.stop)), own, scratch)
-
-    factors = torch.from_numpy(np.kron(g, g).astype(np.float32))
-    return Algorithm(factors, side + 1, Loop(convolve, f"_{size}_{side}"))
+    return on_group
 
 
 @register_jitable(**INLINED)
