@@ -66,7 +66,10 @@ def channels_last(maps: Tensor) -> Tensor:
 
 
 def new_maps(shape: tuple[int, ...]) -> Tensor:
-    return torch.empty(shape, dtype=torch.float32, device=_CPU, memory_format=torch.channels_last)
+    """With channels last. Naming the strides takes half as long as naming the format."""
+    count, channels, height, width = shape
+    strides = height * width * channels, 1, width * channels, channels
+    return torch.empty_strided((count, channels, height, width), strides, dtype=torch.float32, device=_CPU)
 
 
 def parts_of(maps: Tensor) -> int:
@@ -102,10 +105,13 @@ class Loop:
     def __call__(self, *arguments: Any) -> None:
         fields: list[float] = []
         form = _flatten(arguments, fields)
-        if form not in self._compiled:
-            signature = types.void(types.int64, types.int64, types.CPointer(_numba_type(arguments)))
-            self._compiled.setdefault(form, cfunc(signature, cache=True, **OPTIONS)(self._function))
-        _parallel_for(0, arguments[0], 1, self._compiled[form].address, struct.pack(form, *fields))
+        address, pack, _ = self._compiled.get(form) or self._compile(form, arguments)
+        _parallel_for(0, arguments[0], 1, address, pack(*fields))
+
+    def _compile(self, form: str, arguments: tuple) -> tuple:
+        signature = types.void(types.int64, types.int64, types.CPointer(_numba_type(arguments)))
+        compiled = cfunc(signature, cache=True, **OPTIONS)(self._function)
+        return self._compiled.setdefault(form, (compiled.address, struct.Struct(form).pack, compiled))
 
 
 class Constant(tuple):

@@ -61,16 +61,20 @@ def _convert(first: int, last: int, job: Any) -> None:
         own = shifted(panels, (panel * inputs + begin) * WIDTH), count * inputs * WIDTH, WIDTH
         if not forward:
             multiply(strip, zeros, (factors, 1, taps), own, (taps, planes, length * WIDTH))
-        for lane in range(min(WIDTH, outputs - panel * WIDTH)):
-            corner = (panel * WIDTH + lane) * strides[0] + begin * strides[1]
+        # A length, and its strides in the kernel and in the strip. The kernel is gone through in order.
+        outer, inner = (min(WIDTH, outputs - panel * WIDTH), strides[0], 1), (length, strides[1], WIDTH)
+        if outer[1] < inner[1]:
+            outer, inner = inner, outer
+        for line in range(outer[0]):
+            corner = panel * WIDTH * strides[0] + begin * strides[1] + line * outer[1]
             for tap in range(taps):
                 weights = shifted(kernel, corner + tap // size * strides[2] + tap % size * strides[3])
-                column = shifted(strip[0], tap * STRIP * WIDTH + lane)
-                for i in range(length):
+                copies = shifted(strip[0], tap * STRIP * WIDTH + line * outer[2])
+                for i in range(inner[0]):
                     if forward:
-                        column[i * WIDTH] = weights[i * strides[1]]
+                        copies[i * inner[2]] = weights[i * inner[1]]
                     else:
-                        weights[i * strides[1]] = column[i * WIDTH]
+                        weights[i * inner[1]] = copies[i * inner[2]]
         for plane in range(0, planes if forward else 0, ROWS):  # Memory takes only a few streams at once.
             some, left = (
                 (shifted(own[0], plane * own[1]), *own[1:]),

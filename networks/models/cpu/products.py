@@ -13,20 +13,20 @@ from numba import types
 from numba.core.cgutils import alloca_once_value, for_range, get_or_insert_function
 from numba.extending import register_jitable
 
-from networks.models.cpu.loops import LANES, OPTIONS
+from networks.models.cpu.loops import INLINED, LANES, OPTIONS
 from networks.models.cpu.vectors import fields, instruction, moved, shifted, spread
 
 WIDTH = 2 * LANES
 ROWS = {16: 8, 8: 6}[LANES]  # Their sums stay in registers.
 
 Matrix = tuple[Any, int, int]
+Shape = tuple[int, int, int]
 
 
 @register_jitable(**OPTIONS)
-def multiply(target: Matrix, start: Matrix, left: Matrix, right: Matrix, shape: tuple[int, int, int]) -> None:
+def multiply(target: Matrix, start: Matrix, left: Matrix, right: Matrix, shape: Shape) -> None:
     """target = start + left·right, whose `shape` is rows, depth and columns. `start` may be the target."""
     rows, depth, columns = shape
-    pace = -(-right[1] * ROWS // max(rows, 1))  # At which the next panel is fetched, during this one.
     for panel in range(-(-columns // WIDTH)):
         width = columns - panel * WIDTH
         for row in range(0, rows, ROWS):
@@ -35,7 +35,7 @@ def multiply(target: Matrix, start: Matrix, left: Matrix, right: Matrix, shape: 
                 (shifted(start[0], row * start[1] + panel * start[2]), start[1]),
                 (shifted(left[0], row * left[1]), left[1], left[2]),
                 (shifted(right[0], panel * right[2]), right[1]),
-                (shifted(right[0], (panel + 1) * right[2] + row // ROWS * depth * pace), pace),
+                _ahead(target, right, shape, panel, row),
             )
             if width >= WIDTH:
                 _block(WIDTH, block, rows - row, depth, WIDTH)  # A constant width needs no masks.
@@ -43,6 +43,18 @@ def multiply(target: Matrix, start: Matrix, left: Matrix, right: Matrix, shape: 
                 _block(WIDTH, block, rows - row, depth, width)
             else:
                 _block(LANES, block, rows - row, depth, width)
+
+
+@register_jitable(**INLINED)
+def _ahead(target: Matrix, right: Matrix, shape: Shape, panel: int, row: int) -> tuple[Any, int]:
+    """What a block fetches for later ones, and at what pace. Only whole panels come from memory."""
+    rows, depth, _ = shape
+    if right[1] == WIDTH:
+        pace = -(-WIDTH * ROWS // rows)
+        return shifted(right[0], (panel + 1) * right[2] + row // ROWS * depth * pace), pace
+    if target[1] == WIDTH and depth:
+        return shifted(target[0], panel * target[2] + (row + 3 * ROWS) * WIDTH), -(-WIDTH * ROWS // depth)
+    return shifted(right[0], (panel + 2) * right[2] + row // ROWS % 2 * LANES), right[1]
 
 
 @instruction
