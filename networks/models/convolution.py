@@ -28,9 +28,9 @@ class Conv(nn.Conv2d):
         return _faster(self.weight, self.bias) if plain else None
 
     def forward(self, activity: Tensor, faster: Convolution | None = None) -> Tensor:
-        cheap = self.kernel_size[0] == 1 or self.out_channels == 1  # To prepare.
-        if faster is None and (cheap or activity.numel() >= SMALL_MAP * self.in_channels):
-            faster = self.prepared()
+        if faster is None:
+            cheap = self.kernel_size[0] == 1 or self.out_channels == 1  # To prepare.
+            faster = self.prepared() if cheap or activity.numel() >= SMALL_MAP * self.in_channels else None
         return (faster or super().forward)(activity)
 
 
