@@ -8,12 +8,13 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d, pad
 
 from networks.models.cpu.kernels import Kernel, suits
-from networks.models.cpu.loops import applies, channels_last
+from networks.models.cpu.loops import LANES, applies, channels_last
 from networks.models.cpu.taps import add_taps
 
 Convolution = Callable[[Tensor], Tensor]
 
 FOURIER_TILE = 32
+FOURIER_SIZES = range(9 if LANES == 16 else 7, 22)  # With wide vectors, the direct sum wins for longer.
 SMALL_MAP = 600  # Pixels, under which preparing a kernel for one use costs more than it saves.
 
 
@@ -53,7 +54,9 @@ def _faster(kernel: Tensor, bias: Tensor | None = None) -> Convolution | None:
         apply = _scattered(kernel)
     # A GPU and bfloat16 have hardware for the direct sum, and too few bits for a transform.
     elif (
-        7 <= size <= 21 and kernel.is_cpu and not (torch.is_autocast_enabled("cpu") or torch.jit.is_tracing())
+        size in FOURIER_SIZES
+        and kernel.is_cpu
+        and not (torch.is_autocast_enabled("cpu") or torch.jit.is_tracing())
     ):
         apply = _fourier(kernel)
     else:

@@ -6,7 +6,8 @@ from networks.models.convolution import Conv
 
 
 @pytest.mark.parametrize(
-    ("inputs", "outputs", "size"), [(3, 4, 7), (4, 3, 15), (5, 1, 3), (2, 1, 5), (3, 3, 3), (3, 4, 1)]
+    ("inputs", "outputs", "size"),
+    [(3, 4, 7), (3, 4, 9), (4, 3, 15), (5, 1, 3), (2, 1, 5), (3, 3, 3), (3, 4, 1)],
 )
 @pytest.mark.parametrize("shape", [(23, 37), (1, 600)])
 def test_every_algorithm_gives_the_direct_sum_and_its_gradients(inputs, outputs, size, shape):
