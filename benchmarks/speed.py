@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from itertools import count
 from multiprocessing import get_context
 
 import numpy as np
@@ -25,6 +26,7 @@ from benchmarks import workloads as work
 
 Prepare = Callable[[], work.Work]
 NETWORKS = ("gammanet-mini", "gammanet", "bdcn-mini", "bdcn", "gammanet-em", "unet-em")
+FEWEST_ROUNDS = 3
 
 
 def rows(large: bool, side: int | None, device: str) -> Iterator[tuple[str, Prepare, dict[str, Prepare]]]:
@@ -78,8 +80,8 @@ def take_turns(contenders: dict[str, Prepare], seconds: float) -> dict[str, np.n
                 turns[name] = partial(pool.submit, run_once, prepare)
             except (ImportError, OSError) as error:
                 print(f"  {name} was not run: {error}")
-        end = time.monotonic() + seconds
-        while turns and (not runs or time.monotonic() < end):
+        end, rounds = time.monotonic() + seconds, count()
+        while turns and (next(rounds) < FEWEST_ROUNDS or time.monotonic() < end):
             for name, turn in turns.items():
                 runs.setdefault(name, []).append(turn().result())
     return {name: np.array(each) for name, each in runs.items()}

@@ -77,6 +77,7 @@ def rendering(peer: bool = False) -> Work:
     return lambda: [draw(delta) for delta in range(10)]
 
 
+@cache
 def psychopy_rendering() -> Work:
     from psychopy import visual
 
