@@ -10,6 +10,7 @@ from torch.nn.functional import conv2d, pad
 from networks.models.cpu.kernels import Kernel, suits
 from networks.models.cpu.loops import LANES, applies, channels_last
 from networks.models.cpu.taps import add_taps
+from networks.models.hooks import watched
 
 Convolution = Callable[[Tensor], Tensor]
 
@@ -36,9 +37,9 @@ class Conv(nn.Conv2d):
 
 
 def reusable(layer: nn.Module) -> Callable[..., Tensor]:
-    """`layer`, with its kernel prepared once for all its uses in one pass. A pre-hook may set the weight."""
-    faster = not layer._forward_pre_hooks and getattr(layer, "prepared", lambda: None)()
-    return partial(layer, faster=faster) if faster else layer
+    """`layer`, with its kernel prepared once for all its uses in one pass. A hook may set the weight."""
+    faster = not watched(layer) and getattr(layer, "prepared", lambda: None)()
+    return partial(layer.forward, faster=faster) if faster else layer
 
 
 def convolution(kernel: Tensor) -> Convolution:

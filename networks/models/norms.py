@@ -2,11 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.module import _has_any_global_hook
 
 from networks.models.cpu.elementwise import evaluated
 from networks.models.cpu.loops import applies
 from networks.models.cpu.norm import Normed, normed
+from networks.models.hooks import watched
 
 
 class InstanceNorm(nn.GroupNorm):
@@ -29,8 +29,7 @@ class InstanceNorm(nn.GroupNorm):
 
 def lazily(norm: nn.Module, activity: Tensor) -> Tensor | Normed:
     """`norm(activity)` for an `elementwise` equation, which applies it in passing unless a hook watches."""
-    hooks = norm._forward_hooks, norm._forward_pre_hooks, norm._backward_hooks, norm._backward_pre_hooks
-    if type(norm) is not InstanceNorm or any(hooks) or _has_any_global_hook():
+    if type(norm) is not InstanceNorm or watched(norm):
         return norm(activity)
     return norm.deferred(activity) or norm(activity)
 

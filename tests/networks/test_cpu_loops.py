@@ -240,3 +240,14 @@ def test_torchs_tools_for_changing_a_layer_reach_into_a_pass():
         each.horizontal3.u_a = nn.Identity()
         each.features["conv3_2"].padding_mode = "reflect"
     torch.testing.assert_close(network(images), exact(images.double()).float(), atol=1e-3, rtol=0)
+
+
+@torch.no_grad()
+def test_a_hook_on_a_prepared_layer_sees_every_timestep():
+    plan = GammaNetArchitecture(widths=(3, 16, 16, 4, 4), kernel_sizes=(3, 3), timesteps=3, nu=1)
+    network, images, seen = shaken(build(plan, Preprocessing())), torch.rand(1, 3, 40, 40), []
+    unwatched = network(images)
+    for layer in (network.horizontal2.u_f, network.features["conv3_2"]):
+        layer.register_forward_hook(lambda _, inputs, output: seen.append(output.shape[-1]))
+    torch.testing.assert_close(network(images), unwatched, atol=1e-3, rtol=0)
+    assert seen == [20, 10] * 3

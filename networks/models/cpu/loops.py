@@ -21,7 +21,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 LANES = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8  # Values in a vector.
-SHARED = 40_000  # Values, under which another thread costs more than it saves.
+SHARED = 12_000  # Values, under which another thread costs more than it saves.
 OPTIONS: Any = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
 INLINED = OPTIONS | {"forceinline": True}
 
