@@ -25,11 +25,12 @@ from analyses.process import keep_freed_memory
 from benchmarks import workloads as work
 
 Prepare = Callable[[], work.Work]
+Row = tuple[str, Prepare, dict[str, Prepare]]
 NETWORKS = ("gammanet-mini", "gammanet", "bdcn-mini", "bdcn", "gammanet-em", "unet-em")
 FEWEST_ROUNDS = 3
 
 
-def rows(large: bool, side: int | None, device: str) -> Iterator[tuple[str, Prepare, dict[str, Prepare]]]:
+def rows(large: bool, side: int | None, batch: int, device: str) -> Iterator[Row]:
     """Each row's name, its work, and that of its baselines."""
     scale, shape = (10, (320, 480)) if large else (1, (128, 128))
     shape = (side, side) if side else shape
@@ -37,9 +38,9 @@ def rows(large: bool, side: int | None, device: str) -> Iterator[tuple[str, Prep
     yield "rendering 10 stimuli of 500 px", work.rendering, peers
     for name in NETWORKS:
         for kind in ("inference", "training step"):
-            ours = partial(work.network_pass, name, shape, device, kind != "inference")
+            ours = partial(work.network_pass, name, batch, shape, device, kind != "inference")
             plain = {"plain equations": partial(ours, plain=True)} if name in NETWORKS[:2] else {}
-            yield f"{name} {kind}, {shape[0]}×{shape[1]}", ours, plain
+            yield f"{name} {kind}, {batch} of {shape[0]}×{shape[1]}", ours, plain
     section = partial(work.synapse_section, device)
     forms = {form: partial(section, form) for form in ("dense", "sliding window")}
     yield "vesicle, a 1024×1024 section", partial(section, "default"), forms
@@ -92,11 +93,12 @@ def main() -> None:
     parser.add_argument("words", nargs="*")
     parser.add_argument("--large", action="store_true")
     parser.add_argument("--side", type=int, help="Of the networks' images, in place of the usual shape.")
+    parser.add_argument("--batch", type=int, default=1, help="Images in a network's pass.")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--no-baselines", action="store_true", help="A large training step's takes 30 GB.")
     parser.add_argument("--seconds", type=float, default=15, help="For which each row's rounds go on.")
     options = parser.parse_args()
-    for row, ours, baselines in rows(options.large, options.side, options.device):
+    for row, ours, baselines in rows(options.large, options.side, options.batch, options.device):
         if not any(word in row for word in options.words or [""]):
             continue
         print(row, flush=True)

@@ -25,7 +25,9 @@ class Part:
 
 
 @cache
-def network_pass(name: str, shape: tuple[int, int], device: str, training: bool, plain: bool = False) -> Work:
+def network_pass(
+    name: str, batch: int, shape: tuple[int, int], device: str, training: bool, plain: bool = False
+) -> Work:
     import torch
 
     from benchmarks.plain import plain_gammanet
@@ -35,7 +37,7 @@ def network_pass(name: str, shape: tuple[int, int], device: str, training: bool,
 
     recipe = load_recipe(name)
     network = build(recipe.architecture, recipe.preprocessing).to(device)
-    images = torch.rand(1, 3, *shape, device=device)
+    images = torch.rand(batch, 3, *shape, device=device)
     forward = partial(plain_gammanet, network.to(memory_format=torch.contiguous_format)) if plain else network
     mixed = training and not plain and trains_in_bfloat16(images.device)
 
