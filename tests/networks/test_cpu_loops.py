@@ -20,12 +20,13 @@ from torch.utils.checkpoint import checkpoint
 from decoders.threads import torch_threads
 from networks.architectures import build
 from networks.models.convolution import Conv
-from networks.models.cpu.elementwise import elementwise
 from networks.models.cpu.kernels import Kernel
+from networks.models.elementwise import elementwise
 from networks.models.fgru import FGRU, _attend
 from networks.models.gammanet import GammaNetArchitecture
 from networks.models.network import Preprocessing
 from networks.models.norms import InstanceNorm
+from tests.agreement import assert_agree, shaken
 from tests.conftest import ROOT
 
 
@@ -35,22 +36,6 @@ def threads(request, monkeypatch):
     torch.manual_seed(0)
     with torch_threads(request.param):
         yield
-
-
-def shaken(module):
-    with torch.no_grad():
-        for parameter in module.parameters():
-            parameter += 0.1 * torch.randn_like(parameter)
-    return module
-
-
-def assert_agree(found, expected, inputs, exact_inputs=None, tolerance=2e-5):
-    """The outputs, and their gradients by every input."""
-    above = torch.randn_like(found)
-    gradients = torch.autograd.grad(found, inputs, above)
-    exact = torch.autograd.grad(expected, exact_inputs or inputs, above.double())
-    for ours, theirs in zip((found, *gradients), (expected, *exact), strict=True):
-        assert (ours - theirs).abs().max() < tolerance * theirs.abs().max()
 
 
 @pytest.mark.parametrize(("size", "padding"), [(3, 1), (5, 2), (5, 0)])
