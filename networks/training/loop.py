@@ -145,13 +145,14 @@ class Run:
         phase = next(phase for phase in recipe.phases if self.share < phase.until)
         rng = np.random.default_rng([recipe.seed, history.step])
         timesteps = phase.timesteps[history.step % len(phase.timesteps)] if phase.timesteps else None
-        total = 0.0
+        losses = []
         self.network.zero_grad()
         for _ in range(phase.accumulate):
             with self._running(phase.crop is not None, timesteps, phase.backpropagated):
                 loss = self._loss(*self.task.batch(rng, phase.batch, phase.crop)) / phase.accumulate
             loss.backward()
-            total += loss.item()
+            losses.append(loss.detach())  # Reading it now would idle a GPU while the next batch is made.
+        total = sum(each.item() for each in losses)
         norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), recipe.optimiser.clip or math.inf)
         if not math.isfinite(total + norm.item()):
             raise DivergedError(f"Training diverged at step {history.step + 1}. Lower the recipe's rates.")
