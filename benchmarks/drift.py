@@ -1,14 +1,17 @@
 """How far the fast paths move a result from that of the plain equations: python -m benchmarks.drift DATA
 
-DATA holds BSDS500 and drosophila-vnc. The plain VESICLE takes about 13 core minutes.
+DATA holds BSDS500 and drosophila-vnc. The plain VESICLE takes about 13 core minutes. A GPU is used if
+there is one.
 """
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from benchmarks.plain import plain_activity, plain_gammanet, plain_vesicle
@@ -16,6 +19,7 @@ from decoders.probe import Probe
 from illusions.designs import Paired
 from illusions.observer import Observer
 from illusions.performance import Performance
+from networks.devices import pick_device
 from networks.loading import load_model
 from networks.tasks.contours.task import ContourTests
 from networks.tasks.synapses.objects import Detection
@@ -24,24 +28,37 @@ from networks.tasks.synapses.score import THRESHOLDS, Scorer, load_truth
 from networks.volumes.layouts import find_labelled
 from networks.volumes.sections import standardise
 
+DEVICE = pick_device()
 
-def replaced(name: str, **methods: Callable) -> Any:
-    """A shipped model with other methods."""
-    network = load_model(name)
-    network.__class__ = type("Plain", (type(network),), methods)
+
+def shipped(name: str, **methods: Callable) -> Any:
+    """With other `methods`, if any."""
+    network = load_model(name).to(DEVICE)
+    if methods:
+        network.__class__ = type("Plain", (type(network),), methods)
     return network
 
 
 def tilt(name: str) -> float:
     """The largest change at any Δ, in degrees."""
-    probes = Probe(load_model(name)), Probe(replaced(name, forward=plain_activity), ["output"])
+    probe = partial(Probe, device=DEVICE)
+    probes = probe(shipped(name)), probe(shipped(name, forward=plain_activity), ["output"])
     fast, plain = (Observer(each, Paired()).curve(each.layers[0])["bias"] for each in probes)
     return float(abs(fast - plain).max())
 
 
-def ods(name: str, data: Path, images: int | None) -> list[float]:
-    networks = load_model(name), replaced(name, forward=plain_gammanet)
-    return [Performance(each, ContourTests(data, count=images)).score().ods for each in networks]
+def both(measure: Callable, fast: Any, plain: Any) -> tuple[Any, Any]:
+    """By default a GPU rounds a convolution's inputs to ten bits. The plain network's are left whole."""
+    first = measure(fast)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        return first, measure(plain)
+
+
+def ods(name: str, data: Path, images: int | None) -> tuple[float, float]:
+    def score(network: Any) -> float:
+        return Performance(network, ContourTests(data, count=images)).score().ods
+
+    return both(score, shipped(name), shipped(name, forward=plain_gammanet))
 
 
 def f1(data: Path) -> tuple[list[float], float]:
@@ -50,13 +67,13 @@ def f1(data: Path) -> tuple[list[float], float]:
     def classify(network: Any, images: Tensor, *_: object) -> Tensor:
         return plain_vesicle(network, images, dense=True).diff(dim=1)
 
+    def score(network: Any) -> Scorer:
+        maps = [predict_synapses(network, standardise(each), exact=network is plain) for each in images]
+        return Scorer(np.stack(maps), load_truth(labels))
+
     images, labels = find_labelled(data, "synapses").train
-    fast, plain = load_model("vesicle"), replaced("vesicle", classify=classify)
-    detection, truth = Detection(**fast.provenance["detection"]), load_truth(labels)
-    scorers = [
-        Scorer(np.stack([predict_synapses(network, standardise(each), exact) for each in images]), truth)
-        for network, exact in ((fast, False), (plain, True))
-    ]
+    fast, plain = shipped("vesicle"), shipped("vesicle", classify=classify)
+    detection, scorers = Detection(**fast.provenance["detection"]), both(score, fast, plain)
     changes = np.subtract(*(each.curve(detection).f1 for each in scorers))[THRESHOLDS >= BACKGROUND]
     return [float(each.objects(detection).f1) for each in scorers], np.abs(changes).max()
 

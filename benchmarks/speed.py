@@ -58,13 +58,15 @@ def rows(large: bool, side: int | None, batch: int, device: str) -> Iterator[Row
 
 
 def run_once(prepare: Prepare) -> tuple[float, float]:
-    """Seconds, and this process's peak gigabytes so far."""
+    """Seconds, and this process's peak gigabytes so far: of the GPU's memory, if it uses one."""
     with tempfile.TemporaryDirectory() as os.environ["ASKEW_CACHE"]:
         run = prepare()
         time.sleep(0.03)  # Until the threads of the last to run stop spinning.
         started = time.perf_counter()
         run()
         seconds = (time.perf_counter() - started) * getattr(run, "times", 1)
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        return seconds, torch.cuda.max_memory_reserved() / 2**30
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return seconds, peak / (2**30 if sys.platform == "darwin" else 2**20)
 

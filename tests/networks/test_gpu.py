@@ -5,6 +5,7 @@ import gc
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -131,6 +132,14 @@ def test_a_changed_network_is_not_replayed_as_it_was(change):
     for _ in range(PLAIN_PASSES + 2):
         torch.testing.assert_close(network(images), unrecorded(network, images))
     assert not torch.allclose(network(images), before, atol=1e-3)
+
+
+def test_threads_may_share_a_network(replays):
+    network, batches = gammanet(), [photos(width) for width in (68, 80, 90) * 12]
+    with ThreadPoolExecutor(6) as pool:
+        found = list(pool.map(torch.no_grad()(network.__call__), batches))
+    torch.testing.assert_close(found, [unrecorded(network, each) for each in batches], atol=1e-4, rtol=0)
+    assert len(set(replays)) == 3
 
 
 def test_recordings_go_with_their_network():
