@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 from networks.models.convolution import Conv
 from networks.models.fgru import FGRU, CellSettings
-from networks.models.gpu.graphs import replayed
+from networks.models.gpu.graphs import forget, replayed
 from networks.models.network import Network, Preprocessing, at_least
 from networks.models.norms import NORMS
 from networks.models.pathways import (
@@ -179,6 +179,11 @@ class GammaNet(Network):
         if self.architecture.pathway == "vgg":
             logits = enlarge(logits, at_least(images, SMALLEST), self.architecture.stretch)
         return logits[..., :height, :width]
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Self:
+        """Moving the weights, as `cpu` does, must not leave them on the GPU in recordings."""
+        forget(self)
+        return super()._apply(*args, **kwargs)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Compile each cell once, where compiling the whole would unroll every timestep."""

@@ -142,13 +142,28 @@ def test_threads_may_share_a_network(replays):
     assert len(set(replays)) == 3
 
 
-def test_recordings_go_with_their_network():
-    def held():
-        recorded(gammanet())
-        gc.collect()
-        return torch.cuda.memory_allocated()
+def test_training_may_follow_inference_mode(replays):
+    network = gammanet()
+    with torch.inference_mode():
+        images = photos()
+        recorded(network)
+    assert_agree(recorded(network)(images), unrecorded(network, images), kernels(network), tolerance=1e-3)
+    assert len(set(replays)) == 3
 
-    assert held() == held()
+
+def held():
+    gc.collect()
+    torch.cuda.empty_cache()
+    return torch.cuda.memory_reserved()
+
+
+def test_recordings_share_their_memory_and_leave_with_the_weights():
+    before, network = held(), recorded(gammanet(), 4000)
+    one = held() - before
+    recorded(recorded(network, 3800), 3600)
+    assert held() - before < 2 * one
+    network.cpu()
+    assert held() - before < one / 4
 
 
 def test_it_runs_with_no_compiler(tmp_path):

@@ -43,11 +43,18 @@ def replayed(forward: Forward) -> Any:
     return run
 
 
+def forget(network: nn.Module) -> None:
+    """Free the network's recordings."""
+    _libraries.pop(network, None)
+
+
 class _Memory:
     """A network's recordings share it, so each replay overwrites what the last one left."""
 
     def __init__(self) -> None:
-        self.pool, self.lock = torch.cuda.graph_pool_handle(), threading.Lock()
+        # Memory is used again only on the stream that freed it.
+        self.pool, self.stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
+        self.lock = threading.Lock()
         self.holder: object = None  # Stands for the pass whose activity is there.
 
 
@@ -55,23 +62,28 @@ class _Library:
     """The recordings that read a network's weights at `places`."""
 
     def __init__(self, places: list) -> None:
-        self.places, self._memory = places, _Memory()
+        self.places, self._memory, self._most = places, _Memory(), MOST_RECORDINGS
         self._passes: Counter[Hashable] = Counter()
         self._recordings: dict[Hashable, _Recording] = {}
 
     def find(
         self, key: Hashable, forward: Forward, network: nn.Module, images: Tensor
     ) -> "_Recording | None":
-        if key not in self._recordings and len(self._recordings) < MOST_RECORDINGS:
+        if key not in self._recordings and len(self._recordings) < self._most:
             self._passes[hash(key)] += 1
             if self._passes[hash(key)] > PLAIN_PASSES and _has_room(images.device):
-                self._recordings[key] = _Recording(forward, network, images, self._memory)
+                gradients = torch.is_grad_enabled() and not torch.is_inference_mode_enabled()
+                try:
+                    with torch.inference_mode(False), torch.set_grad_enabled(gradients):
+                        self._recordings[key] = _Recording(forward, network, images, self._memory)
+                except torch.OutOfMemoryError:  # Other programs have the rest.
+                    self._most = 0
         return self._recordings.get(key)
 
 
 def _has_room(device: torch.device) -> bool:
     total = torch.cuda.get_device_properties(device).total_memory
-    return torch.cuda.max_memory_allocated(device) < MEMORY_SHARE * total
+    return torch.cuda.max_memory_reserved(device) < MEMORY_SHARE * total
 
 
 class _Recording:
@@ -84,7 +96,7 @@ class _Recording:
         self._images = images.detach().clone().requires_grad_(images.requires_grad)
         self._forward, self._backward = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
         record = partial(
-            torch.cuda.graph, pool=memory.pool, stream=torch.cuda.Stream(), capture_error_mode="thread_local"
+            torch.cuda.graph, pool=memory.pool, stream=memory.stream, capture_error_mode="thread_local"
         )
         rehearsal = forward(self._twin, self._images)  # Libraries cannot set themselves up while recorded.
         self._above = torch.zeros_like(rehearsal)
@@ -131,11 +143,12 @@ class _Recording:
 class _Replay(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, recording: _Recording, images: Tensor, *weights: Tensor) -> Tensor:
-        context.save_for_backward(images, *weights)  # Autograd then objects if one is changed too soon.
-        context.recording, context.holder = recording, object()
+        context.save_for_backward(*weights)
+        context.recording, context.images, context.holder = recording, images.clone(), object()
         return recording.forward(images, context.holder)
 
     @staticmethod
     @first_order
     def backward(context: Any, above: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *context.recording.backward(context.saved_tensors[0], context.holder, above)
+        _ = context.saved_tensors  # Autograd objects here if a weight has changed since.
+        return None, *context.recording.backward(context.images, context.holder, above)
