@@ -118,7 +118,12 @@ def _fourier(kernel: Tensor) -> Convolution:
         products = (spectra @ real).baddbmm_(turned, imaginary)  # With the kernel's conjugate.
         return up @ (back @ products.view(half, 2 * side, -1)).view(2 * half, -1)
 
-    return partial(_tiled, on_tiles, side, size)
+    def convolve(activity: Tensor) -> Tensor:
+        if activity.ndim == 4 and activity.shape[1] == inputs and activity.numel():
+            return _tiled(on_tiles, side, size, activity)
+        return conv2d(activity, kernel, padding=size // 2)
+
+    return convolve
 
 
 def _as_real(factors: Tensor) -> Tensor:

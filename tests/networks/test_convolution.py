@@ -18,3 +18,11 @@ def test_every_algorithm_gives_the_direct_sum_and_its_gradients(inputs, outputs,
     torch.testing.assert_close(found, expected)
     gradients = (torch.autograd.grad(y.square().sum(), [activity, conv.weight]) for y in (found, expected))
     torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize("size", [1, 3, 15])
+@pytest.mark.parametrize("batch", [(), (0,)])
+def test_a_lone_map_and_an_empty_batch_are_taken_as_torch_takes_them(size, batch):
+    conv, activity = Conv(16, 16, size), torch.rand(*batch, 16, 30, 30)
+    expected = conv2d(activity, conv.weight, conv.bias, padding=size // 2)
+    torch.testing.assert_close(conv(activity, conv.prepared()), expected, atol=1e-4, rtol=0)

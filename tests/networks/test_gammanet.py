@@ -140,7 +140,7 @@ def membrane_net(image, p, timesteps):
     return conv(norm(h[1], p, "readout_norm"), p["readout.weight"], p["readout.bias"])
 
 
-def shaken(module, seed):
+def scrambled(module, seed):
     """In float64, with every parameter moved off its start, so that no term is hidden by a zero."""
     generator = torch.Generator().manual_seed(seed)
     for parameter in module.double().requires_grad_(False).parameters():
@@ -151,7 +151,7 @@ def shaken(module, seed):
 @pytest.mark.parametrize("size", [1, 3, 5])
 def test_the_cell_follows_appendix_a(size):
     cell = FGRU(4, size, CellSettings(nu=0.5))
-    parameters = shaken(cell, size)
+    parameters = scrambled(cell, size)
     drive, state = np.random.default_rng(size).random((2, 2, 4, 7, 9))
     expected = [fgru(z, h, parameters) for z, h in zip(drive, state, strict=True)]
     np.testing.assert_allclose(cell(torch.tensor(drive), torch.tensor(state)), expected, atol=1e-10)
@@ -161,7 +161,7 @@ def test_the_cell_follows_appendix_a(size):
 def test_the_network_follows_table_s1_at_every_timestep(first_state, stretch):
     plan = GammaNetArchitecture(**TINY, first_state=first_state, nu=1, stretch=stretch)
     network = build(plan, Preprocessing())
-    parameters = shaken(network, 0)
+    parameters = scrambled(network, 0)
     image = np.random.default_rng(0).random((3, 37, 50))
     expected = gammanet(image, parameters, 3, first_state, stretch)
     assert np.abs(np.diff(expected, axis=0)).max((1, 2, 3)).min() > 0.01
@@ -173,7 +173,7 @@ def test_the_network_follows_table_s1_at_every_timestep(first_state, stretch):
 def test_the_gated_pathway_follows_table_s2():
     architecture = GammaNetArchitecture(**TINY, pathway="gated", kernel_sizes=(9, 7, 5, 3, 1))
     network = build(architecture, Preprocessing(grey=True))
-    parameters, image = shaken(network, 0), np.random.default_rng(0).random((1, 37, 50))
+    parameters, image = scrambled(network, 0), np.random.default_rng(0).random((1, 37, 50))
     np.testing.assert_allclose(
         network(torch.tensor(image)[None])[0], membrane_net(image, parameters, 3), atol=1e-8
     )
@@ -185,7 +185,7 @@ def test_the_gated_pathway_follows_table_s2():
 )
 def test_a_lesioned_cell_lacks_only_those_terms(lesion, gone):
     cell = FGRU(4, 3, CellSettings(**{lesion: False}))
-    parameters = shaken(cell, 0)
+    parameters = scrambled(cell, 0)
     assert not parameters.keys() & gone
     drive, state = np.random.default_rng(0).normal(size=(2, 4, 7, 9))
     expected = fgru(drive, state, parameters | dict.fromkeys(gone, 0), relu if gone else np.positive)
@@ -211,7 +211,7 @@ def test_recomputing_timesteps_gives_the_same_gradients(pathway, monkeypatch):
 def test_the_compiled_loops_of_float32_agree_with_torch_in_float64(lesion):
     plan = GammaNetArchitecture(**TINY | {"widths": (3, 32, 33, 40, 4)}, nu=1, **lesion)
     network, images = build(plan, Preprocessing()), torch.rand(2, 3, 67, 50, generator=torch.manual_seed(0))
-    shaken(network, 0)
+    scrambled(network, 0)
     expected = network(images.double())
     assert (network.float()(images) - expected).abs().max() < 2e-3 * expected.std()
 
@@ -240,7 +240,7 @@ def test_untied_weights_act_from_their_own_timestep():
         build(GammaNetArchitecture(**TINY, tied=False), Preprocessing()),
         torch.rand(1, 3, 20, 20),
     )
-    shaken(network, 0)
+    scrambled(network, 0)
     before = network.timecourse(images.double())
     network.untied[1].horizontal3.w_f.neg_()
     assert (network.timecourse(images.double()) != before).flatten(1).any(1).tolist() == [False, False, True]
@@ -249,7 +249,7 @@ def test_untied_weights_act_from_their_own_timestep():
 @pytest.mark.parametrize(("norm", "reaches"), [("image", True), ("pixel", False)])
 def test_only_whole_image_norms_reach_beyond_the_kernels(norm, reaches):
     network = build(GammaNetArchitecture(**TINY | {"timesteps": 1}, norm=norm, nu=1), Preprocessing())
-    shaken(network, 0)
+    scrambled(network, 0)
     images = torch.rand(1, 3, 32, 400, dtype=torch.float64).repeat(2, 1, 1, 1)
     images[1, ..., 300:] = 0
     assert (network(images)[..., :20].diff(dim=0).abs().max() > 1e-9) == reaches
@@ -259,7 +259,7 @@ def test_only_whole_image_norms_reach_beyond_the_kernels(norm, reaches):
 def test_one_more_column_does_not_move_the_rest_of_the_map(stretch, moves):
     plan = GammaNetArchitecture(**TINY | {"timesteps": 1}, norm="pixel", nu=1, stretch=stretch)
     network, image = build(plan, Preprocessing()), torch.rand(1, 3, 32, 401, dtype=torch.float64)
-    shaken(network, 0)
+    scrambled(network, 0)
     assert ((network(image)[..., :200] - network(image[..., :400])[..., :200]).abs().max() > 1e-9) == moves
 
 
