@@ -9,6 +9,7 @@ from pydantic import PositiveFloat
 from torch import Tensor, nn
 from torch.nn.functional import conv_transpose2d, max_pool2d, relu
 
+from networks.models.convolution import Conv
 from networks.models.network import Network, Preprocessing, at_least
 from networks.models.vgg import DEPTHS, VGG, WIDTHS, Width, Widths, pool
 from networks.settings import Settings
@@ -36,8 +37,8 @@ class ScaleEnhancement(nn.Module):
 
     def __init__(self, inputs: int, width: int, outputs: int) -> None:
         super().__init__()
-        self.base = nn.Conv2d(inputs, width, 3, padding=1)
-        self.dilated = nn.ModuleList(nn.Conv2d(width, width, 3, padding=d, dilation=d) for d in (4, 8, 12))
+        self.base = Conv(inputs, width, 3)
+        self.dilated = nn.ModuleList(Conv(width, width, 3, dilation=d) for d in (4, 8, 12))
         self.down = nn.Conv2d(width, outputs, 1)
 
     def forward(self, activity: Tensor) -> Tensor:

@@ -27,8 +27,14 @@ class Conv(nn.Conv2d):
         super().__init__(inputs, outputs, size, padding=dilation * (size // 2), dilation=dilation, bias=bias)
 
     def prepared(self) -> Convolution | None:
-        plain = self.dilation == self.stride == (1, 1) and self.padding_mode == "zeros"
-        return _faster(self.weight, self.bias) if plain else None
+        dilation = self.dilation[0]
+        if self.stride != (1, 1) or self.padding_mode != "zeros" or self.dilation[1] != dilation:
+            return None
+        if dilation == 1:
+            return _faster(self.weight, self.bias)
+        if suits(self.weight):
+            return partial(dilated, Kernel(self.weight, self.kernel_size[0] // 2, self.bias), dilation)
+        return None
 
     def forward(self, activity: Tensor, faster: Convolution | None = None) -> Tensor:
         if faster is None:
@@ -46,6 +52,19 @@ def reusable(layer: nn.Module) -> Callable[..., Tensor]:
 def convolution(kernel: Tensor) -> Convolution:
     """Prepare a kernel that one pass will apply several times."""
     return _faster(kernel) or partial(conv2d, weight=channels_last(kernel), padding=kernel.shape[-1] // 2)
+
+
+def dilated(kernel: Kernel, dilation: int, activity: Tensor) -> Tensor:
+    """A dilated convolution is a plain one on each of the interleaved grids."""
+    if not kernel.takes(activity):
+        return conv2d(activity, kernel.weight, kernel.bias, 1, dilation * kernel.padding, dilation)
+    height, width = activity.shape[2:]
+    padded = pad(activity, (0, -width % dilation, 0, -height % dilation)).movedim(1, -1)
+    grids = padded.unflatten(2, (-1, dilation)).unflatten(1, (-1, dilation)).permute(0, 2, 4, 1, 3, 5)
+    done = kernel(grids.flatten(0, 2).movedim(-1, 1)).movedim(1, -1)
+    joined = done.unflatten(0, grids.shape[:3]).permute(0, 3, 1, 4, 2, 5).flatten(3, 4).flatten(1, 2)
+    lost = dilation * (kernel.size - 1 - 2 * kernel.padding)
+    return joined[:, : height - lost, : width - lost].movedim(-1, 1)
 
 
 def _faster(kernel: Tensor, bias: Tensor | None = None) -> Convolution | None:

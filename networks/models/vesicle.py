@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, max_pool2d, pad
 
-from networks.models.convolution import Convolution, reusable
+from networks.models.convolution import dilated, reusable
 from networks.models.cpu.kernels import Kernel, suits
 from networks.models.network import Network, Preprocessing
 from networks.models.vgg import Prepared, Width
@@ -25,19 +25,14 @@ class VesicleArchitecture(Settings):
 
 
 class Dilatable(nn.Conv2d):
-    def prepared(self) -> Convolution | None:
+    def prepared(self) -> Kernel | None:
         return Kernel(self.weight, 0, self.bias) if suits(self.weight) else None
 
-    def forward(self, activity: Tensor, dilation: int = 1, faster: Convolution | None = None) -> Tensor:
+    def forward(self, activity: Tensor, dilation: int = 1, faster: Kernel | None = None) -> Tensor:
         height, width = (side - 4 * dilation for side in activity.shape[2:])
         if min(height, width) <= dilation or not (faster := faster or self.prepared()):
             return conv2d(activity, self.weight, self.bias, dilation=dilation)
-        # A dilated convolution is a plain one on each of the interleaved grids.
-        padded = pad(activity, (0, -width % dilation, 0, -height % dilation)).movedim(1, -1)
-        grids = padded.unflatten(2, (-1, dilation)).unflatten(1, (-1, dilation)).permute(0, 2, 4, 1, 3, 5)
-        done = faster(grids.flatten(0, 2).movedim(-1, 1)).movedim(1, -1)
-        joined = done.unflatten(0, grids.shape[:3]).permute(0, 3, 1, 4, 2, 5).flatten(3, 4).flatten(1, 2)
-        return joined[:, :height, :width].movedim(-1, 1)
+        return dilated(faster, dilation, activity)
 
 
 def _pool(activity: Tensor, step: int, dilation: int) -> Tensor:
