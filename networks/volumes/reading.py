@@ -11,6 +11,8 @@ from typing import Any, Literal
 import numpy as np
 
 from networks.images import MAX_PIXELS, find_images, read_pixels
+from networks.volumes.sections import Section, grey
+from networks.volumes.tiff import tiff_sections
 
 TIFF, HDF5 = (".tif", ".tiff"), (".h5", ".hdf", ".hdf5")
 SPLITS = ("train", "val", "validate", "validation", "test")
@@ -22,8 +24,6 @@ NAMES = {
     "probabilities": ("probabilities",),
 }
 MAX_VOXELS = 2**30  # Of a volume that has to be in memory at once, as in training.
-
-Section = Callable[[], np.ndarray]
 
 
 class UnnamedVolumeError(ValueError):
@@ -137,52 +137,12 @@ def _image(path: Path) -> np.ndarray:
         if len(stack) > 1:
             raise ValueError(f"{path} is a volume of its own, not one section. Name it, not its folder.")
         return stack.sections[0]()
-    return _grey(read_pixels(path, backdrop="black"))
-
-
-def _grey(pixels: np.ndarray) -> np.ndarray:
-    if pixels.ndim == 3 and (pixels[..., :3] != pixels[..., :1]).any():
-        raise ValueError("it is in colour. Save sections as grey levels, and labels as integers.")
-    return pixels[..., 0] if pixels.ndim == 3 else pixels
+    return grey(read_pixels(path, backdrop="black"))
 
 
 def _open_tiff(path: Path) -> Volume:
-    import tifffile
-
-    with _reading(path), tifffile.TiffFile(path) as file:
-        page, series = file.pages.first, file.series[0]
-        plane = (page.imagelength, page.imagewidth)
-        if math.prod(plane) > MAX_PIXELS:
-            raise ValueError(f"a section has more than {MAX_PIXELS:,} pixels. Crop it.")
-        stacked = [side for side, axis in zip(series.shape, series.axes, strict=True) if axis not in "YXS"]
-        if sum(side > 1 for side in stacked) > 1:
-            raise ValueError(f"its axes are {series.axes}. Save one channel, as sections×rows×columns.")
-        # Three or four sections are often written as the colour planes of one page.
-        if page.axes in ("SYX", "ZYX") and len(file.pages) == 1:
-            sections = [partial(_page, path, page.offset, z) for z in range(page.shape[0])]
-        elif series.is_truncated and series.dataoffset:  # ImageJ lists only the first page of a large stack.
-            dtype, count = series.dtype.newbyteorder(file.byteorder), math.prod(stacked)
-            sections = [partial(_stored, path, series.dataoffset, dtype, plane, z) for z in range(count)]
-        else:
-            sections = [partial(_page, path, each.offset) for each in file.pages]
-            if len(sections) < math.prod(stacked) or file.is_shaped != (series.kind == "shaped"):
-                raise ValueError("it is cut short. Copy it again.")
-    return Volume(path, "tiff", tuple(sections), plane)
-
-
-def _page(path: Path, offset: int, z: int | None = None) -> np.ndarray:
-    import tifffile
-
-    with tifffile.TiffFile(path) as file:
-        file.filehandle.seek(offset)
-        page = tifffile.TiffPage(file, index=0)
-        pixels = page.asarray()
-    return _grey(np.moveaxis(pixels, 0, -1) if page.axes == "SYX" else pixels) if z is None else pixels[z]
-
-
-def _stored(path: Path, offset: int, dtype: np.dtype, plane: tuple[int, int], z: int) -> np.ndarray:
-    count = math.prod(plane)
-    return np.fromfile(path, dtype, count, offset=offset + z * count * dtype.itemsize).reshape(plane)
+    with _reading(path):
+        return Volume(path, "tiff", *tiff_sections(path))
 
 
 @contextmanager

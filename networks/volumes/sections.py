@@ -1,5 +1,7 @@
 """What the numbers in a section mean."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import ndimage
 
@@ -7,6 +9,14 @@ SPREAD = 1 / 6  # Of a standardised section, so that nearly all of it lies in [0
 PADDING = 0.01  # The least share of a section that counts as padding.
 CORNERS = np.array([0, 0, -1, -1]), np.array([0, -1, 0, -1])
 UNLABELLED = 2**64 - 3  # CREMI's ids from here up mean background, or "ignore".
+
+type Section = Callable[[], np.ndarray]  # Reads one.
+
+
+def grey(pixels: np.ndarray) -> np.ndarray:
+    if pixels.ndim == 3 and (pixels[..., :3] != pixels[..., :1]).any():
+        raise ValueError("it is in colour. Save sections as grey levels, and labels as integers.")
+    return pixels[..., 0] if pixels.ndim == 3 else pixels
 
 
 def padding(section: np.ndarray) -> np.ndarray:
@@ -26,7 +36,7 @@ def padding(section: np.ndarray) -> np.ndarray:
 def standardise(section: np.ndarray) -> np.ndarray:
     """Give the tissue a mean of 0.5 and a fixed spread, whatever its exposure. Padding becomes 0.5."""
     values, tissue = section.astype(np.float32), ~padding(section)
-    count = max(np.count_nonzero(tissue), 1)
+    count = int(np.count_nonzero(tissue)) or 1
     values -= np.float32(values.sum(dtype=np.float64, where=tissue) / count)
     values *= tissue
     deviation = np.sqrt(np.square(values).sum(dtype=np.float64) / count)

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import h5py
 import numpy as np
 import pytest
@@ -92,6 +94,27 @@ def test_what_cannot_be_read_is_named(tmp_path):
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:1200])
         with pytest.raises(ValueError, match="Cannot read"):
             open_volume(tmp_path / name).load()
+
+
+@pytest.mark.parametrize(
+    "layout", [{"metadata": None}, {"imagej": True}, {"compression": "lzw"}, {"ome": True, "tile": (16, 16)}]
+)
+def test_a_tiff_cut_anywhere_is_refused_or_read_whole(layout, tmp_path):
+    tifffile.imwrite(path := tmp_path / "stack.tif", VOLUME, photometric="minisblack", **layout)
+    whole = path.read_bytes()
+    for length in range(0, len(whole), len(whole) // 60):
+        path.write_bytes(whole[:length])
+        with suppress(ValueError):
+            np.testing.assert_array_equal(open_volume(path).load(), VOLUME)
+
+
+def test_an_imagej_count_is_believed_only_where_more_pixels_follow(tmp_path):
+    tifffile.imwrite(path := tmp_path / "stack.tif", VOLUME, imagej=True, truncate=True)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(ValueError, match="cut short"):
+        open_volume(path)
+    tifffile.imwrite(path, VOLUME[0], description="ImageJ=1.54\nimages=5\nslices=5\n", metadata=None)
+    np.testing.assert_array_equal(open_volume(path).load(), VOLUME[:1])
 
 
 def test_the_published_layouts(tmp_path):
