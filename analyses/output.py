@@ -138,7 +138,7 @@ class Output:
     def write_result(self, result: "xr.Dataset") -> None:
         result.to_netcdf(content := io.BytesIO(), engine="h5netcdf")  # HDF5 itself crashes on a full disk.
         with self.writing("result.nc") as path:
-            path.write_bytes(content.getbuffer())
+            path.write_bytes(content.getvalue())
 
     def refuse_replacing(self, inputs: Iterable[Path], names: Iterable[str]) -> None:
         """Even with --overwrite, a command never writes over what it reads."""

@@ -24,8 +24,8 @@ from analyses.__main__ import commands
 from analyses.process import keep_freed_memory
 from benchmarks import workloads as work
 
-Prepare = Callable[[], work.Work]
-Row = tuple[str, Prepare, dict[str, Prepare]]
+type Prepare = Callable[[], work.Work]
+type Row = tuple[str, Prepare, dict[str, Prepare]]
 NETWORKS = ("gammanet-mini", "gammanet", "bdcn-mini", "bdcn", "gammanet-em", "unet-em")
 FEWEST_ROUNDS = 3
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-Work = Callable[[], object]
+type Work = Callable[[], object]
 
 
 @dataclass

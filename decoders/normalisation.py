@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-Statistics = list[tuple[Tensor, Tensor]]
+type Statistics = list[tuple[Tensor, Tensor]]
 
 
 class WholeImageNorms(TorchFunctionMode):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import lru_cache
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,8 +22,6 @@ from decoders.trial import Features, Trial, image_size
 
 GPU_BATCH = 32
 MAX_BYTES = 4 * 2**30  # Of the features that one call returns.
-
-Stimulus = TypeVar("Stimulus")
 
 
 def default_layer(module: nn.Module) -> str:
@@ -62,7 +60,7 @@ class Probe:
             layer: content_key(identity, layer, self.trial.responses[layer]) for layer in self.layers
         }
 
-    def read(
+    def read[Stimulus](
         self,
         stimuli: Sequence[Stimulus],
         draw: Callable[[Stimulus, int], np.ndarray],

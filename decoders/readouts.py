@@ -20,7 +20,7 @@ BATCH, STEPS, RATE = 64, 600, 0.01
 CHUNK = 2048  # Units decoded at a time.
 PENALTIES = np.logspace(-6, 1, 8)
 
-Weights = dict[str, np.ndarray]
+type Weights = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)

@@ -20,10 +20,9 @@ def output_name(module: nn.Module) -> str:
 
 
 def named_layers(module: nn.Module) -> dict[str, nn.Module]:
-    """Those that can be read. TorchScript takes no hooks."""
+    """Those that can be read."""
     layers = module.named_modules(remove_duplicate=False)
-    hookable = {name: each for name, each in layers if name and not isinstance(each, torch.jit.ScriptModule)}
-    return hookable | {output_name(module): module}
+    return {name: each for name, each in layers if name} | {output_name(module): module}
 
 
 def find_layer(module: nn.Module, layer: str, model: str) -> nn.Module:

@@ -13,7 +13,7 @@ from decoders.taps import Taps, named_layers
 
 DEFAULT_SIZE, SIZE_RANGE = 224, (8, 2048)
 
-Features = dict[str, np.ndarray]
+type Features = dict[str, np.ndarray]
 
 
 class NotFiniteError(ValueError):

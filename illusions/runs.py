@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,9 +22,6 @@ from networks.progress import Progress
 from networks.tasks.loading import load_task, load_tests
 from networks.training.loop import DivergedError, train
 from networks.training.recipe import Recipe
-
-Key = TypeVar("Key")
-Job = TypeVar("Job")
 
 MEASURES = ("ods", "ois", "ap", "kept_step", "minutes", "parameters")
 
@@ -85,7 +82,7 @@ def labelled(progress: Progress | None, label: str) -> Progress | None:
     return progress and (lambda what, done, total: progress(f"{label}: {what.lower()}", done, total))
 
 
-def run_all(
+def run_all[Key, Job](
     function: Callable[[tuple[Key, Job]], Any],
     jobs: Mapping[Key, Job],
     map: Callable,

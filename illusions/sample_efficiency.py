@@ -15,7 +15,7 @@ RECIPES = {"contours": ("gammanet-short", "bdcn-short"), "membranes": ("gammanet
 SHARES = (0.05, 0.1, 1.0)
 PATIENCE = 3  # Validations without a new best, unless the recipe has its own.
 
-Run = tuple[str, float, int]
+type Run = tuple[str, float, int]
 
 
 def sample_efficiency(

@@ -2,4 +2,4 @@
 
 from collections.abc import Callable
 
-Progress = Callable[[str, int, int], None]  # What is being done, how much of it is done, and the total.
+type Progress = Callable[[str, int, int], None]  # What is being done, how much of it is done, and the total.

@@ -21,7 +21,7 @@ RULES = (
 )
 CONTROLS = (
     "With statistics held, each of torch's whole-image norms uses the mean and variance it had for the same "
-    "centre at Δ = 0. What remains comes from connections, or from hand-written or TorchScript norms. "
+    "centre at Δ = 0. What remains comes from connections, or from hand-written norms. "
     "“Untrained” is the same architecture with fresh weights. "
     "A decoder fitted to shuffled labels should be undecodable."
 )

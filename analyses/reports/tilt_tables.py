@@ -10,7 +10,7 @@ import xarray as xr
 from illusions.curves import HELD, families, family, models_with
 from illusions.verdicts import WINDOWS
 
-Table = list[dict[str, str]]
+type Table = list[dict[str, str]]
 
 SCALARS = ("verdict", "note", "decoding_error", "gain", "rmse", "share_remaining", "ods", "ois", "ap")
 PROBED = ("layer_read", "read_as", "image_size", "weights_hash")

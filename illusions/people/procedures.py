@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from stimuli.gratings import Grating
 
 CW, CCW, MISSED = "cw", "ccw", "missed"
 MAX_TRIALS = 100_000
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -144,7 +143,7 @@ def _tracks(design: Design) -> list[Track]:
     return [Track(tilt) for tilt in np.linspace(-design.limit, design.limit, design.levels).tolist()]
 
 
-def _shuffled(items: Sequence[Item], rng: np.random.Generator) -> Iterator[Item]:
+def _shuffled[Item](items: Sequence[Item], rng: np.random.Generator) -> Iterator[Item]:
     """Yield all the items in random order, again and again."""
     while True:
         yield from (items[index] for index in rng.permutation(len(items)))

@@ -27,7 +27,7 @@ class Answer:
     time: str | None = None
 
 
-Responder = Callable[[Grating], Answer | str | None]
+type Responder = Callable[[Grating], Answer | str | None]
 
 
 class Stopped(Exception):

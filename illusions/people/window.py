@@ -53,7 +53,7 @@ class Presentation:
 def screen_size(screen: int = 0) -> tuple[int, int]:
     """Return a screen's width and height in pixels, or say what is missing for an experiment."""
     if find_spec("psychopy") is None:
-        raise ImportError("Experiments need PsychoPy. On Python 3.11 or 3.12, run: pip install '.[people]'")
+        raise ImportError("Experiments need PsychoPy. On Python 3.12, run: pip install '.[people]'")
     with _needs_display():
         import pyglet
 

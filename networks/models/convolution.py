@@ -13,7 +13,7 @@ from networks.models.cpu.taps import add_taps
 from networks.models.fused import channels_last
 from networks.models.hooks import watched
 
-Convolution = Callable[[Tensor], Tensor]
+type Convolution = Callable[[Tensor], Tensor]
 
 FOURIER_TILE = 32
 FOURIER_SIZES = range(9 if LANES == 16 else 7, 22)  # With wide vectors, the direct sum wins for longer.

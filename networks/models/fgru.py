@@ -12,8 +12,8 @@ from networks.models.elementwise import elementwise
 from networks.models.norms import NORMS, lazily
 from networks.settings import Settings
 
-Connections = tuple[Any, ...]  # Prepared convolutions.
-Gain = Tensor | float
+type Connections = tuple[Any, ...]  # Prepared convolutions.
+type Gain = Tensor | float
 
 
 class CellSettings(Settings):

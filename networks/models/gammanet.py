@@ -34,7 +34,7 @@ PREPARED = (*CELLS, VGGPathway)  # Their kernels are prepared once a pass.
 RECOMPUTE = 96_000_000
 SMALLEST = 17  # Pixels a side. Instance norm needs more than one unit in the last stage.
 
-States = dict[int, Tensor]
+type States = dict[int, Tensor]
 
 
 def _odd(size: int) -> int:

@@ -11,7 +11,7 @@ from networks.models.fgru import FGRU, CellSettings, Connections, orthogonal_con
 from networks.models.norms import NORMS
 from networks.models.vgg import VGG, Prepared, pool
 
-Memory = dict[tuple[str, int], Tensor]  # The state of each minimal gated unit, by its place and its stage.
+type Memory = dict[tuple[str, int], Tensor]  # The state of each minimal gated unit, by place and stage.
 
 
 def enlarge(activity: Tensor, like: Tensor, stretch: bool) -> Tensor:

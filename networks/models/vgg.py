@@ -13,7 +13,7 @@ from networks.models.convolution import Conv
 
 Width = Annotated[int, Field(ge=1, le=1024)]
 Widths = tuple[Width, Width, Width, Width, Width]
-Prepared = Mapping[str, Callable[..., Tensor]]  # Reusable layers, by name.
+type Prepared = Mapping[str, Callable[..., Tensor]]  # Reusable layers, by name.
 
 WIDTHS = (64, 128, 256, 512, 512)
 DEPTHS = (2, 2, 3, 3, 3)

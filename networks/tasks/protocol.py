@@ -3,15 +3,13 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from torch import Tensor
 
 from networks.models.network import Network
 from networks.tasks.contours.score import Benchmark
-
-Item = TypeVar("Item")
 
 
 class Task(ABC):
@@ -58,7 +56,7 @@ def digest(arrays: Iterable[np.ndarray]) -> str:
     return result.hexdigest()
 
 
-def spread(items: Sequence[Item], count: int | None) -> list[Item]:
+def spread[Item](items: Sequence[Item], count: int | None) -> list[Item]:
     """All of `items`, or `count` of them evenly spaced."""
     count = min(count or len(items), len(items))
     return [items[(2 * index + 1) * len(items) // (2 * count)] for index in range(count)]

@@ -202,7 +202,7 @@ class Run:
         }
         torch.save(state, content := io.BytesIO())  # Torch's own error for a full disk does not say so.
         with atomic(path) as draft:
-            draft.write_bytes(content.getbuffer())
+            draft.write_bytes(content.getvalue())
 
     def load(self, path: Path) -> None:
         try:

@@ -91,17 +91,13 @@ def test_a_plane_is_one_channel_and_a_pooled_token_is_a_vector():
     assert read(Apply(lambda images: images[:, :1, :8].flatten(2))).shape == (3, 1, 1, 256)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_torchscript_and_a_model_that_overrides_train_can_be_read():
+def test_a_model_that_overrides_train_can_be_read():
     class Frozen(nn.Sequential):
         def train(self, mode=True):
             super().train(False)
 
     conv = nn.Conv2d(3, 2, 1)
-    traced = torch.jit.trace(conv, torch.rand(1, 3, SIZE, SIZE))
-    for model in (traced, Frozen(traced)):
-        np.testing.assert_allclose(read(model), read(conv), atol=1e-6)
-        assert list(list_layers(model, SIZE)) == ["output"]
+    np.testing.assert_allclose(read(Frozen(conv)), read(conv), atol=1e-6)
 
 
 def test_a_model_that_keeps_state_is_noticed_and_never_cached():

@@ -12,7 +12,7 @@ from numba.extending import register_jitable
 
 from networks.models.cpu.loops import INLINED, Constant, share
 
-Layout = tuple[int, int, int, int]  # Images, channels, values in an image, and values in a block.
+type Layout = tuple[int, int, int, int]  # Images, channels, values in an image, and values in a block.
 
 
 @lru_cache(1024)

@@ -19,8 +19,8 @@ from networks.models.cpu.vectors import fields, instruction, moved, shifted, spr
 WIDTH = 2 * LANES
 ROWS = {16: 8, 8: 6}[LANES]  # Their sums stay in registers.
 
-Matrix = tuple[Any, int, int]
-Shape = tuple[int, int, int]
+type Matrix = tuple[Any, int, int]
+type Shape = tuple[int, int, int]
 
 
 @register_jitable(**OPTIONS)

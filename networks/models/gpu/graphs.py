@@ -19,7 +19,7 @@ PLAIN_PASSES = 2  # Under the same conditions, before one is recorded. Recording
 MOST_RECORDINGS = 16
 MEMORY_SHARE = 1 / 3  # Recordings keep their memory, so none is made once more of the GPU's has been in use.
 
-Forward = Callable[[Any, Tensor], Tensor]
+type Forward = Callable[[Any, Tensor], Tensor]
 
 _libraries: "WeakKeyDictionary[nn.Module, _Library]" = WeakKeyDictionary()
 _lock = threading.Lock()

@@ -18,7 +18,7 @@ from networks.tasks.synapses.task import SynapseSettings, SynapseTask, predictor
 from networks.training.loop import train
 from networks.training.recipe import Recipe
 
-Fold = dict[str, Any]
+type Fold = dict[str, Any]
 
 
 def cross_validate(

@@ -27,7 +27,7 @@ FILTERS = {
     "min_sections": range(1, 4),
 }
 
-Box = tuple[slice, slice]  # Rows and columns, through every section.
+type Box = tuple[slice, slice]  # Rows and columns, through every section.
 
 
 class Counts(NamedTuple):

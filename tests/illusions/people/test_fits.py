@@ -62,7 +62,7 @@ def test_a_vertical_beyond_the_range_is_flagged_and_not_estimated(method, bias):
     inside = simulate(method, bias=2, seed=1)
     curve = fold(fit_trials(pd.concat([simulate(method, bias=bias), inside]), samples=200)).sel(delta=20)
     assert curve["flag"].values.tolist() == ["edge", ""]
-    assert curve[["bias", "low", "high"]].isel(observer=0).to_array().isnull().all()
+    assert curve[["bias", "low", "high"]].isel(observer=0).to_dataarray().isnull().all()
     assert curve["group_size"] == 1
     assert [curve["group_bias"], curve["group_low"]] == [curve["bias"][1], curve["low"][1]]
 
