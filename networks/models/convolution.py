@@ -8,9 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d, pad
 
 from networks.models.cpu.kernels import Kernel, suits
-from networks.models.cpu.loops import LANES, applies
+from networks.models.cpu.loops import LANES, applies, channels_last
 from networks.models.cpu.taps import add_taps
-from networks.models.fused import channels_last
 from networks.models.hooks import watched
 
 type Convolution = Callable[[Tensor], Tensor]
@@ -69,8 +68,6 @@ def dilated(kernel: Kernel, dilation: int, activity: Tensor) -> Tensor:
 
 def _faster(kernel: Tensor, bias: Tensor | None = None) -> Convolution | None:
     outputs, _, size, _ = kernel.shape
-    if kernel.is_cuda:
-        return _cast(kernel, bias)
     if suits(kernel):
         return Kernel(kernel, size // 2, bias)
     if outputs == 1 and applies(kernel):
@@ -85,16 +82,6 @@ def _faster(kernel: Tensor, bias: Tensor | None = None) -> Convolution | None:
     else:
         return None
     return apply if bias is None else lambda maps: apply(maps).add_(bias[:, None, None])
-
-
-def _cast(kernel: Tensor, bias: Tensor | None) -> Convolution | None:
-    """Autocast would otherwise round a kernel again at each use."""
-    if not torch.is_autocast_enabled("cuda") or kernel.dtype is not torch.float32:
-        return None
-    dtype = torch.get_autocast_dtype("cuda")
-    weight = kernel.to(dtype, memory_format=torch.channels_last)
-    bias = None if bias is None else bias.to(dtype)
-    return partial(conv2d, weight=weight, bias=bias, padding=kernel.shape[-1] // 2)
 
 
 def _scattered(kernel: Tensor) -> Convolution:

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn, threshold_
 
 from networks.models.convolution import Conv, convolution, reusable
-from networks.models.elementwise import elementwise
+from networks.models.cpu.elementwise import elementwise
 from networks.models.norms import NORMS, lazily
 from networks.settings import Settings
 

@@ -12,7 +12,6 @@ from torch.utils.checkpoint import checkpoint
 
 from networks.models.convolution import Conv
 from networks.models.fgru import FGRU, CellSettings
-from networks.models.gpu.graphs import forget, replayed
 from networks.models.network import Network, Preprocessing, at_least
 from networks.models.norms import NORMS
 from networks.models.pathways import (
@@ -29,9 +28,9 @@ from networks.models.vgg import WIDTHS, Width, Widths, pool
 FIRST_STAGE = {"vgg": 2, "gated": 1}  # The first that holds a state, and the one that is read out.
 CELLS = (FGRU, TopDown)
 PREPARED = (*CELLS, VGGPathway)  # Their kernels are prepared once a pass.
-# Bytes in the lowest state, times timesteps. Past it, training would keep over 8 GB of activity, and instead
+# Units in the lowest state, times timesteps. Past it, training would keep over 8 GB of activity, and instead
 # computes each timestep again for its gradients.
-RECOMPUTE = 96_000_000
+RECOMPUTE = 24_000_000
 SMALLEST = 17  # Pixels a side. Instance norm needs more than one unit in the last stage.
 
 type States = dict[int, Tensor]
@@ -124,7 +123,6 @@ class GammaNet(Network):
             )
             owner.add_module(f"top_down{stage}", link)
 
-    @replayed
     def forward(self, images: Tensor) -> Tensor:
         [last] = deque(self.activity(images), maxlen=1)
         return self._logits(last, images)
@@ -138,9 +136,8 @@ class GammaNet(Network):
         stem = self.features.stem(self.preprocessing(at_least(images, SMALLEST)))  # It depends on no state.
         advance: Callable = self._advance
         backpropagated = min(self.timesteps, self.backpropagated or self.timesteps) * torch.is_grad_enabled()
-        if stem.numel() * stem.element_size() * backpropagated > RECOMPUTE:
-            recording = stem.is_cuda and torch.cuda.is_current_stream_capturing()  # It draws no noise.
-            advance = partial(checkpoint, advance, use_reentrant=False, preserve_rng_state=not recording)
+        if stem.numel() * backpropagated > RECOMPUTE:
+            advance = partial(checkpoint, advance, use_reentrant=False)
         states: States = {}
         memory: Memory = {}
         for step in range(self.timesteps):
@@ -179,11 +176,6 @@ class GammaNet(Network):
         if self.architecture.pathway == "vgg":
             logits = enlarge(logits, at_least(images, SMALLEST), self.architecture.stretch)
         return logits[..., :height, :width]
-
-    def _apply(self, *args: Any, **kwargs: Any) -> Self:
-        """Moving the weights, as `cpu` does, must not leave them on the GPU in recordings."""
-        forget(self)
-        return super()._apply(*args, **kwargs)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Compile each cell once, where compiling the whole would unroll every timestep."""

@@ -24,8 +24,7 @@ class Preprocessing(Settings):
         return 1 if self.grey else 3
 
     def __call__(self, images: Tensor) -> Tensor:
-        # They are filled in place, since a CUDA graph cannot record a copy from the host.
-        mean, std = torch.stack([images.new_full((), v) for v in self.mean + self.std]).view(2, 3, 1, 1)
+        mean, std = (images.new_tensor(values).view(3, 1, 1) for values in (self.mean, self.std))
         if self.grey:
             return (images.mean(1, keepdim=True) - mean[0]) / std[0]
         ordered = images.flip(1) if self.bgr else images

@@ -1,10 +1,11 @@
 """Normalisation over the whole image, and a local one to put in its place."""
 
+import torch
 from torch import Tensor, nn
-from torch.overrides import has_torch_function
 
-from networks.models.elementwise import backend_for, evaluated
-from networks.models.fused import Normed, channels_last
+from networks.models.cpu.elementwise import evaluated
+from networks.models.cpu.loops import applies
+from networks.models.cpu.norm import Normed, normed
 from networks.models.hooks import watched
 
 
@@ -21,11 +22,9 @@ class InstanceNorm(nn.GroupNorm):
     def deferred(self, activity: Tensor) -> Normed | None:
         """What intercepts torch's functions, as holding statistics does, must see torch's own norm."""
         weight, bias = self.weight, self.bias
-        backend = backend_for(activity, weight, bias)
-        if not backend or activity.shape[1:-2] != weight.shape or has_torch_function((activity,)):
+        if not applies(activity, weight, bias) or torch.overrides.has_torch_function((activity,)):
             return None
-        maps = channels_last(activity)
-        return Normed(maps, weight.contiguous(), bias.contiguous(), self.eps, backend.add_up(maps))
+        return normed(activity, weight, bias, self.eps) if activity.shape[1:-2] == weight.shape else None
 
 
 def lazily(norm: nn.Module, activity: Tensor) -> Tensor | Normed:

@@ -20,8 +20,8 @@ from torch.utils.checkpoint import checkpoint
 from decoders.threads import torch_threads
 from networks.architectures import build
 from networks.models.convolution import Conv
+from networks.models.cpu.elementwise import elementwise
 from networks.models.cpu.kernels import Kernel
-from networks.models.elementwise import elementwise
 from networks.models.fgru import FGRU, _attend
 from networks.models.gammanet import GammaNetArchitecture
 from networks.models.network import Preprocessing

@@ -9,12 +9,11 @@ from torch import Tensor
 from torch.nn.functional import conv2d
 
 from networks.models.cpu.algorithm import Algorithm
-from networks.models.cpu.loops import Constant, applies, new_maps, parts_of
+from networks.models.cpu.loops import Constant, applies, channels_last, first_order, new_maps, parts_of
 from networks.models.cpu.panels import allocated, from_panels, panel_shape, to_panels
 from networks.models.cpu.pointwise import POINTWISE
 from networks.models.cpu.products import WIDTH
 from networks.models.cpu.winograd import NARROWEST, winograd
-from networks.models.fused import channels_last, first_order
 
 ALGORITHMS = {1: POINTWISE, 3: winograd(3, side=6), 5: winograd(5, side=6)}
 SMALL_TILES = winograd(3, side=4)  # More multiplications, but under half the weights to read.

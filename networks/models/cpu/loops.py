@@ -10,6 +10,7 @@ import sys
 import zlib
 from array import array
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,7 @@ import torch
 from numba import cfunc, typeof, types
 from numba.extending import overload, register_jitable
 from torch import Tensor
-
-from networks.models.fused import PLAIN, traced
+from torch.autograd import forward_ad
 
 LANES = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8  # Values in a vector.
 SHARED = 12_000  # Values, under which another thread costs more than it saves.
@@ -26,6 +26,7 @@ OPTIONS: Any = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
 INLINED = OPTIONS | {"forceinline": True}
 
 _CPU = torch.device("cpu")
+_PLAIN = Tensor, torch.nn.Parameter
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 _LIBRARY = {"win32": "torch_cpu.dll", "darwin": "libtorch_cpu.dylib"}.get(sys.platform, "libtorch_cpu.so")
 _parallel_for = ctypes.CDLL(str(Path(torch.__file__).parent / "lib" / _LIBRARY)).torch_parallel_for
@@ -34,12 +35,34 @@ _parallel_for.argtypes = [ctypes.c_int64] * 3 + [ctypes.c_void_p, ctypes.c_char_
 
 def applies(*tensors: Tensor) -> bool:
     """Whether these are plain float32 on a CPU, with nothing tracing what is done to them."""
-    if traced() or torch.is_autocast_enabled("cpu"):
+    if torch.compiler.is_compiling() or torch._C._is_tracing() or torch.is_autocast_enabled("cpu"):
+        return False
+    if torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack():
+        return False
+    if forward_ad._current_level >= 0:
         return False
     for each in tensors:  # noqa: SIM110, since all() takes twice as long.
-        if not (type(each) in PLAIN and each.is_cpu and each.dtype is torch.float32):
+        if not (type(each) in _PLAIN and each.is_cpu and each.dtype is torch.float32):
             return False
     return True
+
+
+def first_order(backward: Callable) -> Callable:
+    """For a backward pass made of loops, which autograd cannot follow."""
+
+    @wraps(backward)
+    def run(context: Any, above: Tensor | None, *rest: Any) -> Any:
+        if torch.is_grad_enabled():
+            raise RuntimeError("On a CPU, create_graph needs the network in float64. torch.func does not.")
+        if above is not None and above._is_zerotensor():  # It has no memory to read.
+            above = torch.zeros_like(above)
+        return backward(context, above, *rest)
+
+    return run
+
+
+def channels_last(maps: Tensor) -> Tensor:
+    return maps.contiguous(memory_format=torch.channels_last)
 
 
 def new_maps(shape: tuple[int, ...]) -> Tensor:
@@ -103,7 +126,7 @@ def _flatten(values: tuple, fields: list[float]) -> str:
     """Add to `fields`, and give their format for `struct`, with spaces around each tuple."""
     form = " "
     for value in values:
-        if (kind := type(value)) in PLAIN:
+        if (kind := type(value)) in _PLAIN:
             fields.append(value.data_ptr())
             form += "P"
         elif kind is int or kind is float:

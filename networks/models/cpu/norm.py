@@ -1,7 +1,7 @@
 """Instance norm and its gradients. Only its sums take a pass of their own: an equation applies it."""
 
 from array import array
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,22 +9,37 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from networks.models.cpu.blocks import Layout, layout_of, length, repeated, starts
-from networks.models.cpu.loops import INLINED, Loop, parts_of
-from networks.models.fused import Normed
+from networks.models.cpu.loops import INLINED, Loop, channels_last, parts_of
+
+
+class Normed(NamedTuple):
+    """Stands for the instance norm of `maps`, as an argument of an `elementwise` equation."""
+
+    maps: Tensor
+    weight: Tensor
+    bias: Tensor
+    eps: float
+    sums: array
+
+
+def normed(maps: Tensor, weight: Tensor, bias: Tensor, eps: float, sums: array | None = None) -> Normed:
+    """Laid out as the loops read it."""
+    maps = channels_last(maps)
+    return Normed(maps, weight.contiguous(), bias.contiguous(), eps, sums or _sums(maps, maps))
 
 
 def norm_gradients(norm: Normed, above: Tensor) -> tuple[Tensor, ...]:
     """By its maps, weight and bias. The first overwrites `above`."""
     vectors = torch.empty_like(norm.weight), torch.empty_like(norm.bias)
-    _differentiate(parts_of(above), layout_of(above.shape), norm, above, add_up(norm.maps, above), *vectors)
+    _differentiate(parts_of(above), layout_of(above.shape), norm, above, _sums(above, norm.maps), *vectors)
     return above, *vectors
 
 
-def add_up(maps: Tensor, factors: Tensor | None = None) -> array:
-    """Parts × images × channels × the sums of factors and factors·maps. In doubles, no variance cancels."""
-    parts, layout = parts_of(maps), layout_of(maps.shape)
+def _sums(left: Tensor, right: Tensor) -> array:
+    """Parts × images × channels × the sums of left and left·right. In doubles, no variance cancels."""
+    parts, layout = parts_of(left), layout_of(left.shape)
     sums = array("d", bytes(16 * parts * layout[0] * layout[1]))  # Far quicker to make than a tensor.
-    _add_up(parts, layout, maps if factors is None else factors, maps, sums)
+    _add_up(parts, layout, left, right, sums)
     return sums
 
 

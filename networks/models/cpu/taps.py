@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from networks.models.cpu.loops import Loop, new_maps, parts_of, share
-from networks.models.fused import channels_last, first_order
+from networks.models.cpu.loops import Loop, channels_last, first_order, new_maps, parts_of, share
 
 
 def add_taps(taps: Tensor, size: int) -> Tensor:
