@@ -10,7 +10,7 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from networks.models.cpu.blocks import layout_of, length, starts
-from networks.models.cpu.calculus import for_slopes, slopes
+from networks.models.cpu.calculus import slopes
 from networks.models.cpu.loops import INLINED, Loop, applies, channels_last, first_order, new_maps, parts_of
 from networks.models.cpu.norm import Normed, norm_gradients, normed
 from networks.models.cpu.operands import prepare, read, write
@@ -19,9 +19,9 @@ from networks.models.cpu.operands import prepare, read, write
 def elementwise(equation: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """For an equation of N×C×H×W maps, which may be `Normed`, C×1×1 gains and floats. A map comes first.
 
-    It may use arithmetic, `torch.sigmoid` and `torch.threshold_`.
+    It may use sums, differences, products, `torch.sigmoid` and `torch.threshold_`.
     """
-    loops = _loops(register_jitable(**INLINED)(equation), for_slopes(equation))
+    loops = _loops(register_jitable(**INLINED)(equation))
 
     @wraps(equation)
     def run(*arguments: Any) -> Tensor:
@@ -40,7 +40,7 @@ def elementwise(equation: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return run
 
 
-def _loops(equation: Callable, stepped: Callable) -> tuple[Loop, Loop]:
+def _loops(equation: Callable) -> tuple[Loop, Loop]:
     def forward(first: int, last: int, job: Any) -> None:
         parts, layout, operands, result = job[0]
         for image in range(layout[0]):
@@ -55,7 +55,7 @@ def _loops(equation: Callable, stepped: Callable) -> tuple[Loop, Loop]:
             prepared = prepare(operands, layout, image)
             for start in starts(first, last, parts, layout, image):
                 for i in range(length(start, layout, image)):
-                    found = slopes(stepped, (), read(prepared, start + i, i))
+                    found = slopes(equation, (), read(prepared, start + i, i))
                     write(targets, found, above[start + i], start + i, first * layout[3] + i)
 
     return Loop(forward, f"_{equation.__name__}"), Loop(backward, f"_{equation.__name__}")
