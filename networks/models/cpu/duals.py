@@ -5,14 +5,15 @@ from using vector instructions.
 """
 
 import operator
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, make_attribute_wrapper, models, overload, register_model
+from numba.extending import make_attribute_wrapper, models, overload, register_model
 
 from networks.models.cpu.loops import INLINED, by_types
+from networks.models.cpu.vectors import instruction
 
 PARTS = "value", "slope"
 
@@ -29,7 +30,7 @@ for part in PARTS:
     make_attribute_wrapper(Dual, part, part)
 
 
-@cast(Any, intrinsic)  # It is called without the first argument.
+@instruction
 def dual(_: Any, value: Any, slope: Any) -> tuple:
     def build(context: Any, builder: Any, signature: Any, parts: Any) -> Any:
         return cgutils.make_anonymous_struct(builder, parts)
