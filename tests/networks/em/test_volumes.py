@@ -101,6 +101,7 @@ def test_what_cannot_be_read_is_named(tmp_path):
 )
 def test_a_tiff_cut_anywhere_is_refused_or_read_whole(layout, tmp_path):
     tifffile.imwrite(path := tmp_path / "stack.tif", VOLUME, photometric="minisblack", **layout)
+    np.testing.assert_array_equal(open_volume(path).load(), VOLUME)
     whole = path.read_bytes()
     for length in range(0, len(whole), len(whole) // 60):
         path.write_bytes(whole[:length])
