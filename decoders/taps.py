@@ -20,7 +20,6 @@ def output_name(module: nn.Module) -> str:
 
 
 def named_layers(module: nn.Module) -> dict[str, nn.Module]:
-    """Those that can be read."""
     layers = module.named_modules(remove_duplicate=False)
     return {name: each for name, each in layers if name} | {output_name(module): module}
 
